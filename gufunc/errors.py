@@ -1,0 +1,19 @@
+"""The errors that gufunc raises about a kernel."""
+
+from __future__ import annotations
+
+from gufunc.ir.nodes import Line
+
+
+class CompileError(TypeError):
+    """A kernel cannot be compiled. The message quotes the line at fault."""
+
+
+class OutsideLanguage(CompileError):
+    """A kernel uses something that the IR lacks. Numba may still be able to compile it whole."""
+
+
+def quoting(reason: str, line: Line | None, fix: str = "") -> str:
+    """The text of an error about one line of a kernel."""
+    where = [f'  File "{line.file}", line {line.number}', f"    {line.text}"] if line else []
+    return "\n".join([reason, *where, *([fix] if fix else [])])
