@@ -1,0 +1,27 @@
+"""What the tests share. `GUFUNC_TARGET` picks the target, and `make test` runs the suite once for each."""
+
+import importlib.util
+import os
+import unittest
+
+TARGET = os.environ.get("GUFUNC_TARGET", "cpu")
+EMULATED = importlib.util.find_spec("softgpu") is not None
+
+cuda_only = unittest.skipUnless(TARGET == "cuda", "runs in the CUDA pass")
+cpu_only = unittest.skipUnless(TARGET == "cpu", "runs in the CPU pass")
+emulator_only = unittest.skipUnless(TARGET == "cuda" and EMULATED, "needs the emulator")
+
+
+def needs(*packages):
+    missing = [name for name in packages if importlib.util.find_spec(name) is None]
+    return unittest.skipIf(missing, "needs " + ", ".join(missing))
+
+
+def build(kernel, signatures, layout, **options):
+    """`kernel` as a ufunc on the target under test. `signatures` is one signature, a list, or None to infer types."""
+    from gufunc import guvectorize
+
+    options.setdefault("target", TARGET)
+    if signatures is None:
+        return guvectorize(layout, **options)(kernel)
+    return guvectorize([signatures] if isinstance(signatures, str) else signatures, layout, **options)(kernel)
