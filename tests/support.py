@@ -2,8 +2,12 @@
 
 import importlib.util
 import os
+import subprocess
+import sys
 import unittest
+from pathlib import Path
 
+ROOT = Path(__file__).resolve().parent.parent
 TARGET = os.environ.get("GUFUNC_TARGET", "cpu")
 EMULATED = importlib.util.find_spec("softgpu") is not None
 
@@ -25,3 +29,12 @@ def build(kernel, signatures, layout, **options):
     if signatures is None:
         return guvectorize(layout, **options)(kernel)
     return guvectorize([signatures] if isinstance(signatures, str) else signatures, layout, **options)(kernel)
+
+
+def run_python(*arguments, **environment):
+    """What a new interpreter prints, started in the repository's root. The test fails if the interpreter does."""
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        raise AssertionError(f"{' '.join(command)} ended with status {done.returncode}\n{done.stdout}{done.stderr}")
+    return done.stdout

@@ -1,0 +1,1 @@
+"""Workloads, and commands that measure gufunc on them. docs/performance.md has the results."""

@@ -1,0 +1,127 @@
+"""Run the suite on the CPU, then on a real GPU if there is one, else on the emulator.
+
+Each module is a process of its own, and each target has a fresh compile cache.
+"""
+
+import argparse
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.support import ROOT
+
+EMULATOR = str(ROOT / "tests" / "softgpu" / "run")
+SCHEDULE_TESTS = ("tests.differential", "tests.schedule", "tests.transform")
+SECONDS_PER_MODULE = 1200
+
+
+class Pass(NamedTuple):
+    """Passes on one target share a cache, so the reversed pass runs the very code that the forward pass compiled."""
+
+    name: str
+    target: str
+    wrapper: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ("tests",)
+
+
+def within(module, packages):
+    return any(module == package or module.startswith(package + ".") for package in packages)
+
+
+def module_name(path):
+    return path.removesuffix(".py").replace("/", ".").strip(".")
+
+
+def all_modules():
+    return [module_name(path.relative_to(ROOT).as_posix()) for path in sorted(ROOT.glob("tests/**/test_*.py"))]
+
+
+def cuda_passes():
+    missing = [name for name in ("cupy", "numba_cuda") if importlib.util.find_spec(name) is None]
+    if not missing:
+        probe = "import cupy; raise SystemExit(not cupy.is_available())"
+        if subprocess.run([sys.executable, "-c", probe], capture_output=True).returncode == 0:
+            print("CUDA tests run on this machine's GPU.")
+            return [Pass("gpu", "cuda")]
+        missing = [tool for tool in ("g++", "nm") if not shutil.which(tool)] + ["Linux"] * (sys.platform != "linux")
+    if missing:
+        print(f"CUDA tests DO NOT RUN: neither a GPU nor the emulator can be used without {', '.join(missing)}.")
+        return []
+    print("There is no GPU: CUDA tests run on the emulator.", flush=True)
+    subprocess.run([EMULATOR, "true"], check=True)  # builds it once, before the workers race to
+    return [
+        Pass("emulator", "cuda", (EMULATOR,)),
+        Pass("reversed", "cuda", (EMULATOR, "env", "SOFTGPU_REVERSE=1"), SCHEDULE_TESTS),
+    ]
+
+
+def run_module(pass_, module, folder):
+    """Return the module's counts, its time and all that it printed."""
+    report, log = (folder / f"{pass_.name}-{module}.{suffix}" for suffix in ("json", "log"))
+    # Set after the wrapper, which names a lasting cache of its own.
+    settings = ["env", f"GUFUNC_TARGET={pass_.target}", f"GUFUNC_CACHE_DIR={folder / pass_.target}"]
+    command = [*pass_.wrapper, *settings, sys.executable, "-X", "faulthandler", "-m", "tests.worker", module, report]
+    start = time.monotonic()
+    with log.open("w") as output:
+        try:
+            process = subprocess.run(
+                command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=output, stderr=output, timeout=SECONDS_PER_MODULE
+            )
+            crash = f"The process ended with status {process.returncode}." if process.returncode else ""
+        except subprocess.TimeoutExpired:
+            crash = f"The process was stopped after {SECONDS_PER_MODULE} seconds."
+    counts = Counter(json.loads(report.read_text()) if report.exists() else {})
+    counts["failed"] += bool(crash) or not report.exists()
+    return counts, time.monotonic() - start, log.read_text(errors="replace") + crash
+
+
+def summary(counts):
+    return f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped"
+
+
+def run_all(jobs, workers):
+    total, failures = Counter(), []
+    with tempfile.TemporaryDirectory(prefix="gufunc-tests-") as folder:
+        pool = ThreadPoolExecutor(workers)
+        try:
+            running = {pool.submit(run_module, *job, Path(folder)): job for job in jobs}
+            for future in as_completed(running):
+                (pass_, module), (counts, seconds, output) = running[future], future.result()
+                total.update(counts)
+                print(f"{pass_.name:9}{module:48}{seconds:6.1f} s  {summary(counts)}", flush=True)
+                if counts["failed"]:
+                    failures.append(f"FAILED on {pass_.name}: {module}")
+                    print(output, flush=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    print(*failures, summary(total), sep="\n")
+    return total
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests", description=__doc__)
+    parser.add_argument("packages", nargs="*", type=module_name, default=["tests"], help="modules or folders to run")
+    parser.add_argument("--target", choices=("cpu", "cuda"), help="run only this target's passes")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes at a time")
+    options = parser.parse_args()
+    modules = [module for module in all_modules() if within(module, options.packages)]
+    if unknown := [name for name in options.packages if not any(within(module, [name]) for module in modules)]:
+        parser.error(f"no tests in {', '.join(unknown)}; name a module or a folder, such as tests/differential")
+    passes = [Pass("cpu", "cpu")] if options.target != "cuda" else []
+    passes += cuda_passes() if options.target != "cpu" else []
+    jobs = [(pass_, module) for pass_ in passes for module in modules if within(module, pass_.packages)]
+    total = run_all(jobs, options.jobs)
+    return 1 if total["failed"] or not total["passed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,61 @@
+"""Imports run one way, and the heavy libraries load late."""
+
+import ast
+import importlib.util
+import unittest
+
+from tests.support import ROOT, cpu_only, run_python
+
+# A part may import its own layer and those above it in this list. The other top-level modules come last.
+LAYERS = [
+    {"ir"},
+    {"errors", "options"},
+    {"frontend"},
+    {"analysis"},
+    {"transform"},
+    {"schedule"},
+    {"backend"},
+    {"runtime"},
+    {"calls", "arrays", "tools"},
+]
+
+
+def layer(module):
+    part = module.split(".")[1]
+    return next((rank for rank, parts in enumerate(LAYERS) if part in parts), len(LAYERS))
+
+
+def imports():
+    """Each (importer, imported) of the package, also from inside functions."""
+    for path in sorted(ROOT.glob("gufunc/**/*.py")):
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((module, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                source = importlib.util.resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+                yield from ((module, f"{source}.{alias.name}") for alias in node.names)
+
+
+def importers(*libraries):
+    return {module for module, imported in imports() if imported.split(".")[0] in libraries}
+
+
+@cpu_only
+class Imports(unittest.TestCase):
+    def test_no_stage_imports_a_later_one(self):
+        internal = [(module, imported) for module, imported in imports() if imported.startswith("gufunc.")]
+        self.assertTrue(internal)
+        self.assertEqual([pair for pair in internal if layer(pair[1]) > layer(pair[0])], [])
+
+    def test_only_the_back_end_imports_numba(self):
+        self.assertEqual({module.split(".")[1] for module in importers("numba", "llvmlite")}, {"backend"})
+
+    def test_the_package_knows_nothing_of_tests_benchmarks_or_the_emulator(self):
+        self.assertEqual(importers("tests", "benchmarks", "examples"), set())
+        self.assertEqual([path for path in ROOT.glob("gufunc/**/*.py") if "softgpu" in path.read_text().lower()], [])
+
+    def test_importing_gufunc_loads_neither_numba_nor_cupy(self):
+        loaded = run_python("-c", "import sys, gufunc; print(*sys.modules)").split()
+        self.assertIn("gufunc", loaded)
+        self.assertEqual({"numba", "llvmlite", "cupy"} & set(loaded), set())
