@@ -1,0 +1,76 @@
+"""Allocates dense arrays on the host or the current device, and moves them between the two on the current stream.
+
+CuPy refuses to allocate or copy dates and some records, so device memory is handled as bytes.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import math
+from typing import Any
+
+import numpy as np
+
+from gufunc.arrays.operand import is_device_array
+
+
+@functools.cache
+def cupy() -> Any:
+    return importlib.import_module("cupy")
+
+
+def library(array: Any) -> Any:
+    """NumPy or CuPy."""
+    return cupy() if is_device_array(array) else np
+
+
+def to_host(array: Any) -> np.ndarray:
+    return array.get() if is_device_array(array) else np.asarray(array)
+
+
+def dense_strides(shape: tuple[int, ...], order: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    """The strides of an array without gaps whose axes lie in `order`, outermost first."""
+    strides, step = [0] * len(shape), itemsize
+    for axis in reversed(order):
+        strides[axis] = step
+        step *= max(shape[axis], 1)
+    return tuple(strides)
+
+
+def on_device(shape: tuple[int, ...], dtype: np.dtype, zeroed: bool, strides: tuple[int, ...] | None = None) -> Any:
+    size = math.prod(shape) * dtype.itemsize
+    memory = cupy().cuda.alloc(size)
+    if zeroed and size:
+        memory.memset_async(0, size, cupy().cuda.get_current_stream())
+    return cupy().ndarray(shape, dtype, memory, strides)
+
+
+def upload(dense: np.ndarray) -> Any:
+    """A copy of a C-contiguous host array."""
+    array = on_device(dense.shape, dense.dtype, False)
+    if dense.size:
+        _device_bytes(array).set(_host_bytes(dense))
+    return array
+
+
+def download(array: Any, dense: np.ndarray) -> np.ndarray:
+    """Waits for a device array without gaps, and copies its bytes into a C-contiguous host array."""
+    if dense.size:
+        _device_bytes(array).get(out=_host_bytes(dense))
+    return dense
+
+
+def as_bytes(array: Any) -> Any:
+    """A view with one more axis, along which lie the bytes of each element."""
+    if isinstance(array, np.ndarray):
+        return array[..., np.newaxis].view(np.uint8)
+    return cupy().ndarray((*array.shape, array.itemsize), np.uint8, array.data, (*array.strides, 1))
+
+
+def _device_bytes(array: Any) -> Any:
+    return cupy().ndarray((array.nbytes,), np.uint8, array.data)
+
+
+def _host_bytes(dense: np.ndarray) -> np.ndarray:
+    return dense.reshape(-1).view(np.uint8)

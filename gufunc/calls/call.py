@@ -1,0 +1,204 @@
+"""One kind of call, worked out once: how each operand travels, where its elements lie, and the plan that runs."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gufunc.arrays.memory import cupy
+from gufunc.arrays.operand import Operand
+from gufunc.calls.broadcast import Axes, Binding
+from gufunc.calls.carriers import ByValue, Carrier, Copied, Fresh, is_addressable
+from gufunc.calls.keywords import Keywords
+from gufunc.calls.layout import Layout
+from gufunc.calls.orders import output_order
+from gufunc.calls.overlap import overlap, overlaps_itself
+from gufunc.calls.targets import Site
+from gufunc.runtime import Plan, Routine
+from gufunc.schedule.geometry import Geometry, Placement
+
+# Takes the plain operands, without the outputs at the end that are to be allocated, and returns what the ufunc does.
+Runner = Callable[[tuple[Any, ...]], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """All that is known of a call apart from its addresses and values."""
+
+    name: str
+    layout: Layout
+    routine: Routine
+    operands: tuple[Operand | None, ...]
+    binding: Binding
+    keywords: Keywords
+    site: Site
+
+    @cached_property
+    def written(self) -> tuple[int, ...]:
+        return (*sorted(self.routine.written_inputs), *range(len(self.layout.inputs), len(self.operands)))
+
+    def check_writes(self) -> None:
+        for position in self.written:
+            if (operand := self.operands[position]) is None:
+                continue
+            role, dtype = self.layout.role(position), self.routine.dtypes[position]
+            is_input = position < len(self.layout.inputs)
+            subject = f"the kernel writes to {role}, which" if is_input else role
+            if not operand.writeable:
+                raise ValueError(f"{subject} is read-only; pass a writable array")
+            rows = int(np.prod(self.binding.operands[position].loop_shape))
+            if overlaps_itself(operand) or 0 < rows < self.binding.rows:
+                raise ValueError(f"{subject} is broadcast or overlaps itself; pass an array of the full shape")
+            if is_input and operand.dtype.newbyteorder("=") != dtype:
+                raise TypeError(f"{subject} would need a cast from {operand.dtype}; pass an array of {dtype}")
+
+
+class Call:
+    """Runs every call that fits one request. The inputs in `copied` overlap an output, and so are copied first."""
+
+    def __init__(self, request: Request, copied: frozenset[int] = frozenset()) -> None:
+        self.request = request
+        self.nin = len(request.layout.inputs)
+        self.carriers = tuple(self._carrier(k, k in copied) for k in range(len(request.operands)))
+        self.pairs = () if copied else tuple(self._pairs_that_may_overlap())
+        self._plans: dict[int | None, Plan] = {}
+        self._separated: dict[frozenset[int], Call] = {}
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        binding = self.request.binding
+        placements = map(self._placement, self.carriers, binding.operands, self.request.routine.dtypes)
+        sizes = tuple((name, size) for name, size in binding.sizes.items() if isinstance(name, str))
+        return Geometry(binding.loop_shape, sizes, tuple(placements))
+
+    def device(self) -> int | None:
+        site = self.request.site
+        return cupy().cuda.runtime.getDevice() if site.cuda and site.device is None else site.device
+
+    def plan(self) -> Plan:
+        device, keywords = self.device(), self.request.keywords
+        if device not in self._plans:
+            plan = self.request.routine.plan(self.geometry, device, schedule=keywords.schedule, tile=keywords.tile)
+            self._plans.setdefault(device, plan)
+        return self._plans[device]
+
+    def schedules(self) -> tuple[Any, ...]:
+        return tuple(self.request.routine.schedules(self.geometry, self.device())) if self.request.binding.rows else ()
+
+    def explain(self) -> str:
+        request = self.request
+        layout, binding, dtypes = request.layout, request.binding, list(map(str, request.routine.dtypes))
+        sizes = "".join(f", {name} = {size}" for name, size in binding.sizes.items() if isinstance(name, str))
+        lines = [
+            f"{request.name} {layout.text}: ({', '.join(dtypes[: self.nin])}) -> ({', '.join(dtypes[self.nin :])})",
+            f"{binding.rows:,} rows of loop shape {binding.loop_shape}{sizes}",
+            f"runs on {'the GPU' if request.site.cuda else 'the CPU'}: {request.site.reason}",
+        ]
+        for position, (operand, carrier) in enumerate(zip(request.operands, self.carriers)):
+            if isinstance(carrier, Copied) and operand is not None:
+                cast = f", from {operand.dtype} to {carrier.dtype}" if operand.dtype != carrier.dtype else ""
+                where = " to the device" if request.site.cuda and operand.device is None else ""
+                lines.append(f"{layout.role(position)} is copied{where}{cast}")
+        return "\n".join([*lines, self.plan().explain() if binding.rows else "nothing runs"])
+
+    def runner(self) -> Runner:
+        """`run`, or a shorter way to the same result where the call needs no copy and no test for overlap."""
+        *inputs, last = self.carriers
+        simple = len(inputs) == self.nin and isinstance(last, Fresh) and not self.pairs and self.request.binding.rows
+        if not simple or self.request.site.cuda or any(isinstance(carrier, Copied) for carrier in inputs):
+            return self.run
+        assert isinstance(last, Fresh)
+        return _host_runner(self.plan(), inputs, last) if last.shape and last.restore is None else self.run
+
+    def run(self, values: tuple[Any, ...]) -> Any:
+        device = self.request.site.device
+        if device is not None and device != cupy().cuda.runtime.getDevice():
+            with cupy().cuda.Device(device):
+                return self.run(values)
+        if self.pairs and (copied := self.inputs_to_copy(values)):
+            if copied not in self._separated:
+                self._separated[copied] = Call(self.request, copied)
+            return self._separated[copied].run(values)
+        values += (None,) * (len(self.carriers) - len(values))
+        plan = self.plan() if self.request.binding.rows else None
+        overwritten = plan.overwritten if plan else (False,) * len(values)
+        arrays = [carrier.enter(*both) for carrier, *both in zip(self.carriers, values, overwritten)]
+        if plan:
+            plan(arrays)
+        results = [self.carriers[k].leave(values[k], arrays[k], overwritten[k]) for k in self.request.written]
+        return packed(results[len(self.request.routine.written_inputs) :])
+
+    def inputs_to_copy(self, values: Sequence[Any]) -> frozenset[int]:
+        """The inputs that overlap an output. Any other overlap with something written is refused."""
+        copied = set()
+        for first, second in self.pairs:
+            if overlap(values[first], values[second]):
+                layout, written = self.request.layout, self.request.written
+                if first in written or second < self.nin:
+                    writes = "both" if first in written and second in written else "one of them"
+                    raise ValueError(
+                        f"{self.request.name}: {layout.role(first)} and {layout.role(second)} overlap, and the kernel "
+                        f"writes to {writes}; pass separate arrays"
+                    )
+                copied.add(first)
+        return frozenset(copied)
+
+    def _pairs_that_may_overlap(self) -> list[tuple[int, int]]:
+        arrays = [(k, op.device) for k, op in enumerate(self.request.operands) if op is not None and not op.number]
+        return [
+            (first, second)
+            for (first, here), (second, there) in itertools.combinations(arrays, 2)
+            if here == there and (first in self.request.written or second in self.request.written)
+        ]
+
+    def _carrier(self, position: int, copied: bool) -> Carrier:
+        request, site = self.request, self.request.site
+        operand, dtype = request.operands[position], request.routine.dtypes[position]
+        if operand is None:
+            inputs = [operand for operand in request.operands[: self.nin] if operand is not None]
+            order = output_order(request.layout, request.binding, inputs, position, request.keywords.order)
+            return Fresh(request.binding.operands[position].shape, dtype, order, site.cuda, site.device is not None)
+        single = operand.device is None and not operand.shape and not request.layout.operands[position]
+        if single and position not in request.written and dtype.kind in "biufc":
+            return ByValue(dtype)
+        in_reach = (operand.device is not None) == site.cuda and not operand.number and is_addressable(operand)
+        if in_reach and operand.dtype == dtype and not copied:
+            return Carrier(operand.strides, operand.alignment)
+        return Copied(operand, dtype, site.cuda)
+
+    def _placement(self, carrier: Carrier, axes: Axes, dtype: np.dtype) -> Placement:
+        def stride(axis: int | None) -> int:
+            return 0 if axis is None or axes.shape[axis] <= 1 else carrier.strides[axis] // dtype.itemsize
+
+        leading = (0,) * (len(self.request.binding.loop_shape) - len(axes.loop))
+        loop, core = (*leading, *map(stride, axes.loop)), tuple(map(stride, axes.core))
+        return Placement(loop, core, carrier.alignment, isinstance(carrier, ByValue))
+
+
+def packed(results: Sequence[Any]) -> Any:
+    """What a ufunc returns: its one output, a tuple of several, or None."""
+    return results[0] if len(results) == 1 else tuple(results) or None
+
+
+def unpacked(result: Any, nout: int) -> Sequence[Any]:
+    return (result,) if nout == 1 else result or ()
+
+
+def _host_runner(plan: Plan, inputs: Sequence[Carrier], output: Fresh) -> Runner:
+    allocate, shape, dtype = np.empty if plan.overwritten[-1] else np.zeros, output.shape, output.dtype
+    numbers = [(k, carrier.convert) for k, carrier in enumerate(inputs) if isinstance(carrier, ByValue)]
+
+    def run(values: tuple[Any, ...]) -> Any:
+        result = allocate(shape, dtype)
+        arrays = [*values, result]
+        for position, convert in numbers:
+            arrays[position] = convert(arrays[position])
+        plan(arrays)
+        return result
+
+    return run

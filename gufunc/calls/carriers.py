@@ -1,0 +1,130 @@
+"""The ways in which an operand reaches a plan, and what is done with it afterwards.
+
+Each carrier knows, before any array exists, the strides in bytes and the alignment of what the plan will be given.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gufunc.arrays import memory
+from gufunc.arrays.operand import WIDEST_ACCESS, Operand
+
+
+class Carrier:
+    """Hands the caller's own array to the plan."""
+
+    def __init__(self, strides: tuple[int, ...], alignment: int) -> None:
+        self.strides = strides
+        self.alignment = alignment
+
+    def enter(self, value: Any, overwritten: bool) -> Any:
+        """What the plan is given. It reads nothing of an operand that is `overwritten`."""
+        return value
+
+    def leave(self, value: Any, array: Any, overwritten: bool) -> Any:
+        """The result for the caller, once the plan has written to `array`."""
+        return value
+
+
+class ByValue(Carrier):
+    """Passes a single host value with the launch."""
+
+    def __init__(self, dtype: np.dtype) -> None:
+        super().__init__((), 1)
+        self.convert = dtype.type
+
+    def enter(self, value: Any, overwritten: bool) -> Any:
+        return self.convert(value)
+
+
+class Fresh(Carrier):
+    """Allocates an output whose axes lie in `order`, outermost first."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, order: tuple[int, ...], cuda: bool, stays: bool):
+        super().__init__(memory.dense_strides(shape, order, dtype.itemsize), _fresh_alignment(dtype, cuda))
+        self.shape, self.dtype, self.cuda, self.stays = shape, dtype, cuda, stays
+        self.dense_shape = tuple(shape[axis] for axis in order)
+        self.restore = None if order == tuple(sorted(order)) else tuple(np.argsort(order).tolist())
+
+    def enter(self, value: Any, overwritten: bool) -> Any:
+        if self.cuda:
+            return memory.on_device(self.shape, self.dtype, not overwritten, self.restore and self.strides)
+        return self._arranged((np.empty if overwritten else np.zeros)(self.dense_shape, self.dtype))
+
+    def leave(self, value: Any, array: Any, overwritten: bool) -> Any:
+        if self.stays:
+            return array
+        if self.cuda:
+            array = self._arranged(memory.download(array, np.empty(self.dense_shape, self.dtype)))
+        return array if self.shape else array[()]
+
+    def _arranged(self, dense: np.ndarray) -> np.ndarray:
+        return dense if self.restore is None else dense.transpose(self.restore)
+
+
+class Copied(Carrier):
+    """Gives the plan a dense copy of `dtype`, in the operand's own memory order. A broadcast axis is not expanded."""
+
+    def __init__(self, operand: Operand, dtype: np.dtype, cuda: bool) -> None:
+        self.dtype, self.cuda, self.from_host = dtype, cuda, operand.device is None
+        self.order = memory_order(operand)
+        self.distinct = tuple(slice(None if stride else 1) for stride in operand.strides)
+        shape = tuple(length if stride else min(length, 1) for length, stride in zip(operand.shape, operand.strides))
+        dense = memory.dense_strides(shape, self.order, dtype.itemsize)
+        strides = tuple(new if old else 0 for new, old in zip(dense, operand.strides))
+        super().__init__(strides, _fresh_alignment(dtype, cuda))
+
+    def enter(self, value: Any, overwritten: bool) -> Any:
+        view = self._view(value if hasattr(value, "ndim") else np.asarray(value, self.dtype))
+        if overwritten:
+            return memory.on_device(view.shape, self.dtype, False) if self.cuda else np.empty(view.shape, self.dtype)
+        dense = self._dense(view)
+        return memory.upload(dense) if self.cuda and self.from_host else dense
+
+    def leave(self, value: Any, array: Any, overwritten: bool) -> Any:
+        view = self._view(value)
+        if self.cuda and self.from_host:
+            if view.dtype == self.dtype and view.flags.c_contiguous:
+                memory.download(array, view)
+                return value
+            array = memory.download(array, np.empty(view.shape, self.dtype))
+        xp = np if self.from_host else memory.cupy()
+        if overwritten or view.dtype == self.dtype:
+            xp.copyto(view, array, "unsafe")
+        else:
+            # The way there and back would round the elements that the kernel left alone.
+            differences = memory.as_bytes(array) != memory.as_bytes(self._dense(view))
+            xp.copyto(view, array, "unsafe", differences.any(axis=-1))
+        return value
+
+    def _view(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = np.asarray(value)
+        return value[(*self.distinct, ...)].transpose(self.order)
+
+    def _dense(self, view: Any) -> Any:
+        if view.dtype.kind == "c" and self.dtype.kind != "c":
+            view = view != 0 if self.dtype.kind == "b" else view.real
+        if not self.from_host:
+            return view.astype(self.dtype, order="C")
+        with np.errstate(invalid="ignore", over="ignore"):  # an output may hold anything
+            return np.asarray(view).astype(self.dtype, order="C", copy=not self.cuda)
+
+
+def memory_order(operand: Operand) -> tuple[int, ...]:
+    """The axes from the outermost in memory to the innermost."""
+    return tuple(sorted(range(len(operand.shape)), key=lambda axis: -abs(operand.strides[axis])))
+
+
+def is_addressable(operand: Operand) -> bool:
+    """Whether a kernel, which counts in whole aligned elements, can reach every element."""
+    return operand.alignment >= min(operand.dtype.alignment, WIDEST_ACCESS) and all(
+        length <= 1 or stride % operand.dtype.itemsize == 0 for length, stride in zip(operand.shape, operand.strides)
+    )
+
+
+def _fresh_alignment(dtype: np.dtype, cuda: bool) -> int:
+    return WIDEST_ACCESS if cuda else min(dtype.alignment, WIDEST_ACCESS)

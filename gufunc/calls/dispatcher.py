@@ -1,0 +1,136 @@
+"""Takes a call on plain arguments to its routine and its plan, and remembers the way."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.exceptions import AxisError
+
+from gufunc.arrays.operand import Operand, describe, fingerprint
+from gufunc.calls.broadcast import bind
+from gufunc.calls.call import Call, Request, Runner
+from gufunc.calls.keywords import DEFAULTS, Keywords
+from gufunc.calls.layout import Layout
+from gufunc.calls.overloads import check_casts, choose, infer
+from gufunc.calls.signatures import Overload
+from gufunc.calls.targets import choose_site, device_of
+from gufunc.frontend import Captured, capture
+from gufunc.frontend.interface import Interface
+from gufunc.options import Options
+from gufunc.runtime import Routine
+
+MOST_RUNNERS = 1024  # kinds of call that one ufunc remembers; compiled code outlives them
+
+_dispatchers: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
+
+
+class Dispatcher:
+    """Threads share one without a lock: each table is only read, or changed in a single step."""
+
+    def __init__(
+        self,
+        name: str,
+        kernel: Captured | Callable[..., Any],
+        layout: Layout,
+        overloads: tuple[Overload, ...],
+        options: Options,
+    ) -> None:
+        self.name, self.layout, self.overloads, self.options = name, layout, overloads, options
+        self.runners: dict[tuple[Any, ...], Runner] = {}
+        self.routines: dict[Overload, Routine] = {}
+        self._kernel = kernel
+        _dispatchers.add(self)
+
+    @property
+    def captured(self) -> Captured:
+        if isinstance(self._kernel, Captured):
+            return self._kernel
+        return vars(self).get("_frozen") or vars(self).setdefault("_frozen", capture(self._kernel))
+
+    def run(self, values: tuple[Any, ...], keywords: Keywords = DEFAULTS, stream: bool = False) -> Any:
+        """`values` has a plain argument for each operand. `stream` tells that the caller chose a stream."""
+        while values[-1] is None:
+            values = values[:-1]
+        key = fingerprint(values) if keywords is DEFAULTS and not stream else (keywords, stream, *fingerprint(values))
+        runner = self.runners.get(key)
+        if runner is None:
+            runner = self.call(values, keywords, stream).runner()
+            if len(self.runners) >= MOST_RUNNERS:
+                self.runners.clear()
+            self.runners[key] = runner
+        return runner(values)
+
+    def call(self, values: Sequence[Any], keywords: Keywords, stream: bool = False) -> Call:
+        return Call(self.request(self._described(values), keywords, stream))
+
+    def written_inputs(self, values: Sequence[Any], keywords: Keywords) -> frozenset[int]:
+        try:
+            return self.routine_for(self._described(values), keywords).written_inputs
+        except (TypeError, ValueError) as error:
+            raise self.in_context(error) from error.__cause__
+
+    def request(self, operands: tuple[Operand | None, ...], keywords: Keywords, stream: bool = False) -> Request:
+        try:
+            device = device_of(self.layout, operands, self.options)
+            routine = self.routine_for(operands, keywords)
+            binding = bind(self.layout, [None if op is None else op.shape for op in operands], keywords)
+            site = choose_site(self.options, routine, binding, device, stream)
+            request = Request(self.name, self.layout, routine, operands, binding, keywords, site)
+            request.check_writes()
+        except (TypeError, ValueError) as error:
+            raise self.in_context(error) from error.__cause__
+        return request
+
+    def routine_for(self, operands: Sequence[Operand | None], keywords: Keywords) -> Routine:
+        if self.overloads:
+            overload = choose(self.overloads, self.layout, operands, keywords)
+        else:
+            overload = infer(self.layout, operands, keywords, self.captured.required == len(self.layout.inputs))
+            self._check_inferred(overload)
+        routine = self.routine(overload)
+        check_casts(self.layout, operands, routine.dtypes, keywords.casting)
+        return routine
+
+    def routine(self, overload: Overload) -> Routine:
+        if overload not in self.routines:
+            nin, options = len(self.layout.inputs), self.options
+            interface = Interface(overload[:nin], overload[nin:], options.weak_scalars, options.boundscheck)
+            self.routines.setdefault(overload, Routine(self.captured, interface, options))
+        return self.routines[overload]
+
+    def in_context(self, error: Exception) -> Exception:
+        """An error about the arguments, with the ufunc's name and layout. Any other error is left as it is."""
+        if type(error) not in (TypeError, ValueError, AxisError):
+            return error
+        return type(error)(f"{self.name}: {error}; layout {self.layout.text}").with_traceback(error.__traceback__)
+
+    def _described(self, values: Sequence[Any]) -> tuple[Operand | None, ...]:
+        missing = (None,) * (len(self.layout.operands) - len(values))
+        return (*(None if value is None else describe(value) for value in values), *missing)
+
+    def _check_inferred(self, overload: Overload) -> None:
+        if self.options.forceobj:
+            return
+        for position, parameter in enumerate(overload):
+            dtype = parameter.dtype
+            if dtype is not None and (
+                dtype.hasobject or (dtype.char in "gG" and dtype.alignment > np.dtype("d").alignment)
+            ):
+                raise TypeError(
+                    f"{self.layout.role(position)} has dtype {dtype}, which cannot be compiled; "
+                    "convert it with astype, or build with forceobj=True"
+                )
+
+
+def _forget_runners() -> None:
+    """A forked child cannot use its parent's GPU, so each call must choose its site again."""
+    for dispatcher in _dispatchers:
+        dispatcher.runners.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_runners)

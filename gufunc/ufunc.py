@@ -1,0 +1,190 @@
+"""`GeneralizedUFunc`: the protocol of NumPy's ufuncs, pickling, and the route that each kind of argument takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from gufunc.arrays import foreign, masked, protocol
+from gufunc.arrays.exchange import Work, exchange
+from gufunc.arrays.operand import fingerprint, is_array, is_plain
+from gufunc.calls.call import Call, packed, unpacked
+from gufunc.calls.dispatcher import Dispatcher
+from gufunc.calls.keywords import Keywords, boolean, parse_keywords, split_operands
+from gufunc.calls.layout import Layout
+from gufunc.calls.overloads import spell
+from gufunc.calls.signatures import Overload
+from gufunc.frontend import Captured
+from gufunc.options import Options
+
+PICKLE_FORMAT = 1
+
+
+class Definition(NamedTuple):
+    """All that a ufunc is made from."""
+
+    name: str
+    doc: str | None
+    kernel: Captured | Callable[..., Any]
+    layout: Layout
+    overloads: tuple[Overload, ...]
+    options: Options
+    identity: Any = None
+
+
+class Arguments(NamedTuple):
+    """The arguments of one call, checked."""
+
+    inputs: tuple[Any, ...]
+    outs: tuple[Any, ...]
+    keywords: Keywords
+    stream: Any
+    subok: bool
+
+
+class GeneralizedUFunc:
+    """A kernel over one row that is called like a NumPy gufunc. `guvectorize` and `GUFuncVectorize` make one."""
+
+    def __init__(self, definition: Definition) -> None:
+        name, doc, kernel, layout, overloads, options, _ = self._definition = definition
+        self.__name__ = self.__qualname__ = name
+        self.__doc__ = doc
+        self._dispatcher = Dispatcher(name, kernel, layout, overloads, options)
+        self._runners = self._dispatcher.runners
+
+    @property
+    def nin(self) -> int:
+        return len(self._definition.layout.inputs)
+
+    @property
+    def nout(self) -> int:
+        return len(self._definition.layout.outputs)
+
+    @property
+    def nargs(self) -> int:
+        return self.nin + self.nout
+
+    @property
+    def signature(self) -> str | None:
+        return self._definition.layout.text
+
+    @property
+    def types(self) -> list[str]:
+        """The overloads in the order given, as in `"ff->f"`. Without signatures, those that calls have made so far."""
+        dispatcher, spelled = self._dispatcher, []
+        for overload in dispatcher.overloads or list(dispatcher.routines):
+            declared = [parameter.dtype for parameter in overload if parameter.dtype is not None]
+            dtypes = declared if len(declared) == self.nargs else dispatcher.routine(overload).dtypes
+            codes = "".join(dtype.char for dtype in dtypes)
+            spelled.append(f"{codes[: self.nin]}->{codes[self.nin :]}")
+        return spelled if dispatcher.overloads else list(dict.fromkeys(spelled))
+
+    @property
+    def ntypes(self) -> int:
+        return len(self.types)
+
+    @property
+    def identity(self) -> Any:
+        identity = self._definition.identity
+        return None if isinstance(identity, str) else identity
+
+    def __repr__(self) -> str:
+        name, _, _, layout, overloads, options, _ = self._definition
+        types = ", ".join(spell(overload, self.nin) for overload in overloads) or "types inferred"
+        return f"<gufunc {name!r} {layout.text}, target={options.target!r}, {types}>"
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        if not keywords and (runner := self._runners.get(fingerprint(args))) is not None:
+            return runner(args)
+        return self._route(args, keywords)
+
+    def explain(self, *args: Any, **keywords: Any) -> str:
+        """What a call with these arguments would run, and why. Nothing is run, and no array is changed."""
+        return self._inspect(args, keywords, lambda call, values: call.explain())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (PICKLE_FORMAT, type(self)), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"definition": self._definition._replace(kernel=self._captured)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        type(self).__init__(self, state["definition"])
+
+    def __dask_tokenize__(self) -> tuple[str, ...]:
+        return type(self).__name__, self._captured.digest, repr(self._definition._replace(kernel=str))
+
+    @property
+    def _captured(self) -> Captured:
+        return self._dispatcher.captured
+
+    def _schedules(self, *args: Any, **keywords: Any) -> tuple[Any, ...]:
+        """Every schedule that applies to this call, so that tests can force each."""
+        return self._inspect(args, keywords, lambda call, values: call.schedules())
+
+    def _route(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        inputs, outs = self._checked(split_operands, args, keywords.pop("out", None))
+        plain = all(map(is_plain, inputs)) and all(out is None or is_array(out) for out in outs)
+        if not plain and (found := protocol.overriders(inputs + outs)):
+            given = {"out": outs} if any(out is not None for out in outs) else {}
+            return protocol.override(found, self, "__call__", inputs, {**keywords, **given})
+        arguments = self._arguments(inputs, outs, keywords)
+        if plain and arguments.stream is None:
+            return self._dispatcher.run(inputs + outs, arguments.keywords)
+        if any(map(masked.is_masked_array, inputs + outs)):
+            return packed(self._run_masked(arguments))
+        return packed(self._run(arguments))
+
+    def _run(self, arguments: Arguments) -> list[Any]:
+        inputs, outs, keywords, stream, subok = arguments
+
+        def run(values: tuple[Any, ...]) -> Sequence[Any]:
+            return unpacked(self._dispatcher.run(values, keywords, stream is not None), self.nout)
+
+        work = Work(run, lambda values: self._dispatcher.written_inputs(values, keywords))
+        return exchange(self, work, inputs, outs, stream, subok)
+
+    def _run_masked(self, arguments: Arguments) -> list[Any]:
+        inputs, outs = arguments.inputs, arguments.outs
+        binding = self._examine(arguments, lambda call, values: call.request.binding)
+        on_device = any(map(foreign.is_on_device, inputs + outs))
+        bare = arguments._replace(subok=False)
+        return masked.call_masked(self.__name__, inputs, outs, binding, on_device, lambda: self._run(bare))
+
+    def _inspect(self, args: tuple[Any, ...], keywords: dict[str, Any], ask: Callable[[Call, Any], Any]) -> Any:
+        inputs, outs = self._checked(split_operands, args, keywords.pop("out", None))
+        return self._examine(self._arguments(inputs, outs, keywords), ask)
+
+    def _examine(self, arguments: Arguments, ask: Callable[[Call, Any], Any]) -> Any:
+        """What `ask` says of the call that these arguments make, and of their plain views."""
+        inputs, outs, keywords, stream, _ = arguments
+        answers = []
+
+        def run(values: tuple[Any, ...]) -> Sequence[Any]:
+            answers.append(ask(self._dispatcher.call(values, keywords, stream is not None), values))
+            return ()
+
+        exchange(self, Work(run, lambda values: ()), inputs, outs, stream)
+        return answers[0]
+
+    def _arguments(self, inputs: tuple[Any, ...], outs: tuple[Any, ...], keywords: dict[str, Any]) -> Arguments:
+        stream, subok = keywords.pop("stream", None), boolean("subok", keywords.pop("subok", True))
+        if type(stream) is int and stream == 0 and not any(map(foreign.is_on_device, inputs + outs)):
+            stream = None  # Numba's spelling of "no stream"
+        return Arguments(inputs, outs, self._checked(parse_keywords, keywords), stream, subok)
+
+    def _checked(self, read: Callable[..., Any], *given: Any) -> Any:
+        try:
+            return read(self._definition.layout, *given)
+        except (TypeError, ValueError) as error:
+            raise self._dispatcher.in_context(error) from None
+
+
+def _unpickle(version: int, kind: type[GeneralizedUFunc]) -> GeneralizedUFunc:
+    """Runs before the state is read, so that a pickle of another format fails here."""
+    if version != PICKLE_FORMAT:
+        raise ValueError(
+            f"this ufunc was pickled in format {version}, but this gufunc reads format {PICKLE_FORMAT}; "
+            "install the same version of gufunc on both sides, or pickle it again"
+        )
+    return kind.__new__(kind)
