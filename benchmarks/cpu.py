@@ -1,0 +1,162 @@
+"""Time the CPU target beside numba.guvectorize and NumPy, and JAX and numbagg where they are installed.
+
+workloads  the best of interleaved calls, each of which allocates its output; every result is checked
+call       the cost of a call on a (4, 8) array
+start      a new process's time to its first result, with an empty disk cache and with a warm one
+scaling    time and extra memory at ten times the size (the memory is read from Linux's /proc)
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import timeit
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+import gufunc
+from benchmarks import peers, report
+from benchmarks.workloads import Args, Shape, Workload, named
+
+ROUNDS = {"full": 7, "small": 2}
+NUMBA = ["numba cpu", "numba parallel"]
+PARTS = ("workloads", "call", "start", "scaling")
+
+# Imports count, since gufunc defers Numba's until the first call.
+FIRST_CALL = """
+import time
+from benchmarks.workloads import named
+workload = named({name!r})
+args = workload.inputs({size!r})
+start = time.perf_counter()
+from {library} import guvectorize
+workload.build(guvectorize, target="cpu", cache=True)(*args)
+print(time.perf_counter() - start)
+"""
+
+
+def best_seconds(calls: Mapping[str, Callable[[], Any]], rounds: int, number: int = 1) -> dict[str, float]:
+    """Interleaved, so that a busy spell of the machine slows all alike."""
+    best = dict.fromkeys(calls, math.inf)
+    for _ in range(rounds):
+        for name, call in calls.items():
+            best[name] = min(best[name], timeit.timeit(call, number=number) / number)
+    return best
+
+
+def contenders(workload: Workload, args: Args) -> dict[str, Callable[[], Any]]:
+    calls = {"gufunc": functools.partial(workload.build(gufunc.guvectorize, target="cpu"), *args)}
+    for name in NUMBA:
+        calls[name] = functools.partial(workload.build(numba.guvectorize, target=name.split()[1]), *args)
+    function, arrays = peers.array_form(np, workload, args)
+    calls["numpy"] = functools.partial(function, *arrays)
+    if report.installed("jax"):
+        calls["jax"] = peers.jax_call(workload, args)
+    if report.installed("numbagg") and (call := peers.numbagg_call(workload, args)):
+        calls["numbagg"] = call
+    return calls
+
+
+def time_workloads(workloads: list[Workload], size: str, chart: Path | None) -> bool:
+    """Returns whether all of gufunc's results are right."""
+    times: report.Times = {}
+    for workload in workloads:
+        args = workload.inputs(size)
+        calls, expected = contenders(workload, args), workload.expected(args)
+        right = {name: call for name, call in calls.items() if report.is_right(name, workload, call(), expected)}
+        times[workload.name] = {**dict.fromkeys(calls, report.WRONG), **best_seconds(right, ROUNDS[size])}
+    speedups = report.ratios(times, NUMBA)
+    report.print_times("workload (ms)", times, 1e3, {"best Numba / gufunc": speedups})
+    report.print_speedup("the better of Numba's targets", speedups)
+    for peer in ("numpy", "jax", "numbagg"):
+        report.print_speedup(peer, report.ratios(times, [peer]))
+    if chart:
+        report.draw(chart, {"CPU": times}, NUMBA, "speed relative to the better of Numba's cpu and parallel targets")
+    return all(row["gufunc"] != report.WRONG for row in times.values())
+
+
+def time_small_call() -> None:
+    row_sum = named("row_sum")
+    (x,) = row_sum.inputs((4, 8))
+    ufuncs = {library.__name__: row_sum.build(library.guvectorize, target="cpu") for library in (gufunc, numba)}
+    calls = {name: functools.partial(ufunc, x) for name, ufunc in ufuncs.items()}
+    times: report.Times = {"row sum of (4, 8)": {**best_seconds(calls, rounds=20, number=1000)}}
+    report.print_times("call (µs)", times, 1e6, {"gufunc / numba": report.ratios(times, ["gufunc"], "numba")})
+
+
+def time_starts(workloads: list[Workload], size: str) -> None:
+    times: report.Times = {workload.name: {} for workload in workloads}
+    for name, row in times.items():
+        with tempfile.TemporaryDirectory() as cache:
+            environment = os.environ | {"GUFUNC_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache}
+            for state in ("cold", "warm"):
+                for library in ("gufunc", "numba"):
+                    command = [sys.executable, "-c", FIRST_CALL.format(name=name, size=size, library=library)]
+                    row[f"{library} {state}"] = float(subprocess.check_output(command, env=environment))
+    extra = {
+        f"{state} ratio": report.ratios(times, [f"gufunc {state}"], f"numba {state}") for state in ("cold", "warm")
+    }
+    report.print_times("start (s)", times, 1, extra)
+
+
+def tenfold(workload: Workload, size: str) -> Shape:
+    """Ten times the rows. A lone row grows tenfold in length, and a lone product becomes ten."""
+    first, *rest = workload.shape(size)
+    if workload.name == "matmul_256":
+        return (10, first, *rest)
+    return (1, 10 * rest[0]) if first == 1 else (10 * first, *rest)
+
+
+def extra_megabytes(call: Callable[[], np.ndarray]) -> float | str:
+    """How far a call raises the process's peak memory, beyond its result."""
+    if sys.platform != "linux":
+        return "-"
+
+    def peak() -> int:
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, result = peak(), call()
+    return round(max(0, peak() - before - result.nbytes) / 1e6, 1)
+
+
+def measure_scaling(workloads: list[Workload], size: str) -> None:
+    rows = []
+    for workload in workloads:
+        ufunc = workload.build(gufunc.guvectorize, target="cpu")
+        shapes = {"1": workload.shape(size), "10": tenfold(workload, size)}
+        calls = {scale: functools.partial(ufunc, *workload.inputs(shape)) for scale, shape in shapes.items()}
+        once, ten = best_seconds(calls, ROUNDS[size]).values()
+        rows.append([workload.name, 1e3 * once, 1e3 * ten, ten / once, *map(extra_megabytes, calls.values())])
+    report.print_table(["scaling", "ms", "ms at 10x", "ratio", "extra MB", "extra MB at 10x"], rows)
+
+
+def main() -> int:
+    parser = report.command_line(__doc__)
+    parser.add_argument("--part", action="append", choices=PARTS, help="run only this part (repeatable)")
+    options = parser.parse_args()
+    parts = options.part or PARTS
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    warnings.simplefilter("ignore", RuntimeWarning)  # nanmean has a row of NaN
+    right = "workloads" not in parts or time_workloads(options.workloads, options.size, options.chart)
+    if "call" in parts:
+        time_small_call()
+    if "start" in parts:
+        time_starts(options.workloads, options.size)
+    if "scaling" in parts:
+        measure_scaling(options.workloads, options.size)
+    return 0 if right else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,51 @@
+"""The mechanics of the benchmarks. No test looks at a time."""
+
+import tempfile
+import unittest
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import peers, report
+from benchmarks.workloads import WORKLOADS, named
+from tests.support import cpu_only, cuda_only, needs, run_python
+
+
+@cpu_only
+class Checks(unittest.TestCase):
+    def test_array_forms_compute_the_workloads(self):
+        for workload in WORKLOADS:
+            with self.subTest(workload.name), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                args = workload.inputs("small")
+                function, arrays = peers.array_form(np, workload, args)
+                self.assertLessEqual(workload.error(function(*arrays), args), 1e-4)
+
+    def test_a_wrong_result_is_caught_and_earns_no_ratio(self):
+        expected = np.array([1.0, 2.0])
+        for result in ([1.0, 2.1], [1.0, np.nan], [1.0]):
+            self.assertFalse(report.is_right("numba", named("row_sum"), np.array(result), expected))
+        times = {"a": {"gufunc": 1.0, "numba": 4.0}, "b": {"gufunc": report.WRONG, "numba": 4.0}}
+        self.assertEqual(report.ratios(times, ["numba"]), {"a": 4.0})
+
+
+class Commands(unittest.TestCase):
+    @cpu_only
+    @needs("matplotlib")
+    def test_cpu_benchmark_prints_every_part_and_draws_a_chart(self):
+        with tempfile.TemporaryDirectory() as folder:
+            chart = Path(folder, "chart.svg")
+            output = run_python("-m", "benchmarks.cpu", "row_sum", "--size", "small", "--chart", chart)
+            self.assertIn("<svg", chart.read_text())
+        for title in ("workload (ms)", "geometric mean of 1", "call (µs)", "start (s)", "ms at 10x"):
+            self.assertIn(title, output)
+
+    @cuda_only
+    def test_gpu_benchmark_checks_a_workload_and_the_sweep(self):
+        output = run_python("-m", "benchmarks.gpu", "row_sum", "--size", "small")
+        self.assertIn("% of copy", output)
+        self.assertIn("7 of 7 results of gufunc are right", output)
+
+    @cuda_only
+    def test_launch_benchmark_compares_with_cupy(self):
+        self.assertRegex(run_python("-m", "benchmarks.launch", SOFTGPU_POOL="1"), r"gufunc .* CuPy .* times")

@@ -1,0 +1,90 @@
+"""What the default schedules ask of the device's memory, as the emulator counts it."""
+
+import math
+import unittest
+
+import numpy as np
+
+from benchmarks.workloads import WORKLOADS
+from tests.support import build, emulator_only
+
+ODD_SHAPES = [(4099, 1001), (100_003, 37), (3, 1_000_003)]
+LONGEST_THREAD = 20_000
+
+
+def running_sum(x, out):
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i]
+        out[i] = total
+
+
+def log_sum_exp(x, out):
+    biggest = x[0]
+    for i in range(1, len(x)):
+        biggest = max(biggest, x[i])
+    total = 0.0
+    for i in range(len(x)):
+        total += math.exp(x[i] - biggest)
+    out[0] = biggest + math.log(total)
+
+
+def neighbour_difference(x, out):
+    out[0] = 0
+    for i in range(1, len(x)):
+        out[i] = x[i] - x[i - 1]
+
+
+def group_sum(x, label, out):
+    for i in range(len(x)):
+        out[label[i]] += x[i]
+
+
+@emulator_only
+class Traffic(unittest.TestCase):
+    def test_workloads_are_within_their_budgets(self):
+        from benchmarks import gauge
+        from gufunc import guvectorize
+
+        self.assertEqual(len(WORKLOADS), 17)
+        for workload in WORKLOADS:
+            with self.subTest(workload.name):
+                # Tiles pay off only once there are enough of them to fill the device.
+                size = "full" if workload.name == "pairwise_distances" else "small"
+                traffic = gauge.measure(guvectorize, workload, size).traffic
+                self.assertLessEqual(traffic, gauge.BUDGETS.get(workload.name, gauge.STREAMING).traffic)
+
+    def check_odd_shapes(self, kernel, layout, reference, limit, extra=lambda length: ()):
+        import cupy
+        import softgpu
+
+        from benchmarks.gauge import bytes_requested
+
+        ufunc = build(kernel, None, layout)
+        for shape in ODD_SHAPES:
+            with self.subTest(shape=shape):
+                inputs = np.random.default_rng(0).integers(-3, 4, shape).astype(np.float32), *extra(shape[-1])
+                on_device = [cupy.asarray(array) for array in inputs]
+                with softgpu.count() as counts:
+                    result = ufunc(*on_device)
+                np.testing.assert_allclose(result.get(), reference(*inputs), rtol=1e-5)
+                self.assertLess(bytes_requested(counts) / sum(array.nbytes for array in (*inputs, result)), limit)
+                self.assertLessEqual(counts.longest_thread, LONGEST_THREAD)
+
+    def test_running_sum_on_odd_shapes(self):
+        self.check_odd_shapes(running_sum, "(n)->(n)", lambda x: x.cumsum(-1), limit=3)
+
+    def test_log_sum_exp_on_odd_shapes(self):
+        self.check_odd_shapes(log_sum_exp, "(n)->()", lambda x: np.log(np.exp(x).sum(-1)), limit=3)
+
+    def test_neighbour_difference_on_odd_shapes(self):
+        self.check_odd_shapes(neighbour_difference, "(n)->(n)", lambda x: np.diff(x, prepend=x[:, :1]), limit=3)
+
+    def test_group_sum_on_odd_shapes(self):
+        self.check_odd_shapes(
+            group_sum,
+            "(n),(n)->(12)",
+            lambda x, label: x @ np.eye(12)[label],
+            limit=4,
+            extra=lambda length: [np.random.default_rng(1).integers(12, size=length)],
+        )

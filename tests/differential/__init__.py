@@ -1,0 +1,1 @@
+"""Every schedule against the serial one, and that against numba.njit."""

@@ -1,0 +1,122 @@
+"""Run one kernel under numba.njit and under each schedule, and compare the bits."""
+
+import functools
+import re
+
+import numba
+import numpy as np
+
+from gufunc.schedule import SERIAL
+from tests.differential.data import Placed, to_host
+from tests.support import build
+
+
+def core_dimensions(layout):
+    """The dimension names of each input, and of each output."""
+    return [[re.findall(r"\w+", core) for core in re.findall(r"\((.*?)\)", side)] for side in layout.split("->")]
+
+
+def as_tuple(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+def assert_same_bits(got, expected, what):
+    """Zeros must agree in sign. Any NaN matches any other."""
+    if (got.dtype, got.shape) != (expected.dtype, expected.shape):
+        raise AssertionError(f"{what}: {got.dtype}{got.shape}, expected {expected.dtype}{expected.shape}")
+    same = got == expected
+    if got.dtype.kind == "f":
+        same = same & (np.signbit(got) == np.signbit(expected)) | np.isnan(got) & np.isnan(expected)
+    if not same.all():
+        places = [tuple(place) for place in np.argwhere(~same)[:4].tolist()]
+        examples = "; ".join(f"at {place} {got[place]}, expected {expected[place]}" for place in places)
+        raise AssertionError(f"{what}: {np.sum(~same)} of {same.size} differ: {examples}")
+
+
+@functools.cache
+def _compiled(kernel, types):
+    return numba.njit(types, error_model="numpy", boundscheck=True)(kernel), ", ".join(map(_spelling, types))
+
+
+def _spelling(kind):
+    return f"{kind.dtype}[{', '.join(':' * kind.ndim)}]" if isinstance(kind, numba.types.Array) else str(kind)
+
+
+class Call:
+    """A kernel with its inputs. `out` names the outputs' dtypes, such as "f4 i8"."""
+
+    def __init__(self, kernel, layout, inputs, out, order="C", **options):
+        self.inputs, self.order = inputs, order
+        self.cores, output_cores = core_dimensions(layout)
+        sizes, loop_shapes = {}, []
+        for array, core in zip(inputs, self.cores, strict=True):
+            split = array.ndim - len(core)
+            sizes.update(zip(core, array.shape[split:]))
+            loop_shapes.append(array.shape[:split])
+        self.loop_shape = np.broadcast_shapes(*loop_shapes)
+        self.zeros = [
+            np.zeros((*self.loop_shape, *(int(sizes.get(name, name)) for name in core)), dtype)
+            for core, dtype in zip(output_cores, out.split(), strict=True)
+        ]
+        ranks = [len(core) for core in self.cores] + [max(1, len(core)) for core in output_cores]
+        scalars = [numba.from_dtype(array.dtype) for array in (*inputs, *self.zeros)]
+        types = tuple(numba.types.Array(kind, rank, "A") if rank else kind for kind, rank in zip(scalars, ranks))
+        self.oracle, signature = _compiled(kernel, types)
+        self.ufunc = build(kernel, f"void({signature})", layout, **options)
+
+    def used_outputs(self):
+        """Outputs that hold something already: a kernel must see it, and keep what it does not overwrite."""
+        return [(np.arange(zeros.size) % 3 - 1).reshape(zeros.shape).astype(zeros.dtype) for zeros in self.zeros]
+
+    def by_njit(self, outputs):
+        outputs = [array.copy() for array in outputs]
+        inputs = [
+            np.broadcast_to(array, self.loop_shape + array.shape[array.ndim - len(core) :])
+            for array, core in zip(self.inputs, self.cores)
+        ]
+        for row in np.ndindex(self.loop_shape):
+            self.oracle(*(array[row].copy() for array in inputs), *(np.atleast_1d(o[*row, ...]) for o in outputs))
+        return outputs
+
+    def _placed_inputs(self):
+        return [Placed(array, self.order).array if array.ndim else array for array in self.inputs]
+
+    def schedules(self):
+        out = tuple(Placed(array, self.order).array for array in self.zeros)
+        return self.ufunc._schedules(*self._placed_inputs(), out=out)
+
+    def into(self, outputs, **keywords):
+        placed = [Placed(array, self.order) for array in outputs]
+        self.ufunc(*self._placed_inputs(), out=tuple(output.array for output in placed), **keywords)
+        return [output.read() for output in placed]
+
+    def allocating(self, **keywords):
+        return [to_host(array) for array in as_tuple(self.ufunc(*self._placed_inputs(), **keywords))]
+
+    def check(self, **keywords):
+        """One way to run the call gives the bits that numba.njit gives."""
+        used = self.used_outputs()
+        try:
+            results = {"out=": (self.into(used, **keywords), self.by_njit(used))}
+            if self.order == "C":  # the same compiled code serves outputs that the library allocates
+                results["allocated"] = self.allocating(**keywords), self.by_njit(self.zeros)
+            for how, (got, expected) in results.items():
+                for number, pair in enumerate(zip(got, expected, strict=True)):
+                    assert_same_bits(*pair, f"output {number} ({how})")
+        except Exception as error:
+            shapes = ", ".join(f"{array.dtype}{array.shape}" for array in self.inputs)
+            chosen = ", ".join(f"{name} {value}" for name, value in keywords.items())
+            error.add_note(f"under {chosen or 'the default schedule'}, in order {self.order}, on {shapes}")
+            raise
+
+    def check_schedules(self):
+        """The serial schedule goes first: if it is wrong, no other is to blame."""
+        schedules = self.schedules()
+        for schedule in [SERIAL, *(schedule for schedule in schedules if schedule != SERIAL)]:
+            self.check(schedule=schedule)
+        return schedules
+
+
+def agree(kernel, layout, *inputs, out, order="C", **options):
+    """Every schedule gives the bits that numba.njit gives. Returns the schedules."""
+    return Call(kernel, layout, inputs, out, order, **options).check_schedules()

@@ -1,0 +1,192 @@
+"""What random kernels are made of. To test a new feature, add a pattern.
+
+A pattern has up to three parts, split by `|`: before a loop over `i`, in its body, and after it. `;` starts a new line,
+and `>` indents it. A pattern with one part is no loop's body, and stands by itself.
+
+    {a} {b}   a small float that depends on i        _name     a variable of this pattern alone
+    {raw}     an element of an input                 ONE_f8    an output of one element, and its dtype
+    {j}       a small integer                        ROW_f4    an output of n elements
+    {label}   an index into BINS                     BINS_f8   an output of twelve elements
+    {test}    a condition                            COL_f8    an output of m elements; GRID_f8 has m by m
+    {seed}    a small float known before the loop    {row}     a whole array of n small floats
+    {large}   any float known before the loop
+
+Small floats have so few bits that their float64 sums, and the float32 sums of {raw}, are exact in any order. After `=>`
+stands what later loops may use. `+ 0.0` clears the sign of a zero where regrouping, or NumPy, leaves it open.
+"""
+
+MAPS = [
+    "| ROW_f4[i] = {a} | => row ROW_f4",
+    "| ROW_f8[i] = {a} + {b} | => row ROW_f8",
+    "| ROW_f4[i] = {a} / {large} |",
+    "| ROW_f4[i] = {a} - {large}; ROW_f4[i] /= 3 |",
+    "| ROW_f4[n - 1 - i] = {a} | => row ROW_f4",
+    "| ROW_f4[i - 1] = {a} | => row ROW_f4",
+    "| ROW_f4[-1 - i] += {a} | => row ROW_f4",
+    "| if {test}:; > ROW_f4[i] = {a} | => row ROW_f4",
+    "| if {test}:; > _v = {a}; else:; > _v = {b}; ROW_f4[i] = _v | => row ROW_f4",
+    "| ROW_i4[i] = {j} * i * i * 99991 |",
+    "| ROW_i8[i] = i // ({j} - 3) + i % ({j} - 2) |",
+    "| ROW_b1[i] = {test} |",
+    "_t = np.zeros(n) | _t[i] += {a} | => row _t",
+    "_t = np.zeros(n, np.float32) | if {test}:; > _t[i] = {a} | => row _t",
+    "| _s = 0.0; for _j in range(min(w, n)):; > _s += x[i - _j] * y[_j]; ROW_f8[i] = _s |",
+    "| _s = {a}; for _j in range(i, min(n, i + {label})):; > _s = max(_s, y[_j]); ROW_f4[i] = _s | => row ROW_f4",
+]
+
+FOLDS = [
+    "_s = {seed} | _s += {a} | ONE_f8[0] = _s => large _s",
+    "_s = -0.0 | _s = {a} + _s | ONE_f8[0] = _s => large _s",
+    "_s = np.float32(0) | _s -= {raw} | ONE_f4[0] = _s => large _s",
+    "_s = 0.0 | _s += {a}; _s -= {b} | ONE_f8[0] += _s => large _s",
+    "_s = 0.0; _c = 0 | if {test}:; > _s += {a}; > _c += 1 | ONE_f8[0] = _s / _c => large _c",
+    "_s = 0.0 | if {test}:; > _s += {a}; else:; > _s -= {b} | ONE_f8[0] = _s => large _s",
+    "| ONE_f4[0] += {raw} | => large ONE_f4[0]",
+    "ONE_f8[0] = {seed} | if {test}:; > ONE_f8[0] -= {a} | => large ONE_f8[0]",
+    "| ONE_i4[0] += {j} * 99999989 |",
+    "_p = 2.0 | _p *= -1.0 if {test} else 1.0 | ONE_f8[0] = _p => seed _p",
+    "_p = 3 | _p *= 2 * {j} + 1 | ONE_i8[0] = _p",
+    "_u = -1; _v = 64; _z = 5 | _u &= ~{j}; _v |= {j}; _z ^= {j} * i | ONE_i8[0] = _u + 1000 * _v + 1000000 * _z",
+    "_m = {seed} | _m = max(_m, {a}) | ONE_f8[0] = _m => seed _m",
+    "_m = {seed} | _m = min({a}, _m) | ONE_f8[0] = _m => seed _m",
+    "_m = {seed} | _m = max({a}, _m) | ONE_f8[0] = _m => seed _m",
+    "_m = -np.inf | _m = np.maximum(_m, {a}) | ONE_f8[0] = _m + 0.0",
+    "_m = np.inf | if {a} < _m:; > _m = {a} | ONE_f8[0] = _m => seed _m",
+    "_m = {seed} | if {test} and {a} >= _m:; > _m = {a} | ONE_f8[0] = _m => seed _m",
+    "_m = {seed} | _m = {a} if _m > {a} else _m | ONE_f8[0] = _m => seed _m",
+    "| ONE_f4[0] = max(ONE_f4[0], {raw}) | => seed ONE_f4[0]",
+    "_m = 99 | _m = min(_m, {j}) | ONE_i8[0] = _m => seed _m",
+    "_m = {seed}; _at = -1 | if {a} > _m:; > _m = {a}; > _at = i | ONE_i8[0] = _at; ONE_f8[0] = _m => large _at",
+    "_m = np.inf; _at = -1 | if {a} <= _m:; > _at, _m = i, {a} | ONE_i8[0] = _at => seed _m",
+    "_m = -np.inf; _v = 0.0 | if {a} > _m:; > _m = {a}; > _v = {b} | ONE_f8[0] = _v => seed _v",
+    "_at = 0 | if x[i] > x[_at]:; > _at = i | ONE_i8[0] = _at",
+    "_c = 0 | _c += {test} | ONE_i8[0] = _c => large _c",
+    "_any = False | if {test}:; > _any = True | ONE_b1[0] = _any",
+    "_all = True | _all = _all and {test} | ONE_b1[0] = _all",
+    "_v = {seed} | if {test}:; > _v = {a} | ONE_f8[0] = _v => seed _v",
+    "_v = 7.0 | _v = {a} | ONE_f8[0] = _v => seed _v",
+    "| if {test}:; > ONE_i8[0] = i |",
+]
+
+SCANS = [
+    "_s = {seed} | _s += {a}; ROW_f8[i] = _s | ONE_f8[0] = _s => large _s",
+    "_s = np.float32(0) | ROW_f4[i] = _s; _s += {raw} |",
+    "_c = 0 | if {test}:; > _c += 1; ROW_i8[i] = _c | => large _c",
+    "_p = 1 | _p *= 2 * {j} + 1; ROW_i8[i] = _p |",
+    "_m = {seed} | _m = max(_m, {a}); ROW_f4[i] = _m | => row ROW_f4",
+    "_m = np.inf | _m = min({a}, _m); ROW_f4[i] = _m | => row ROW_f4",
+    "_m = -np.inf; _at = -1 | if {a} > _m:; > _m = {a}; > _at = i; ROW_i8[i] = _at |",
+    "_v = np.nan | if not np.isnan({a}):; > _v = {a}; ROW_f4[i] = _v | => row ROW_f4",
+    "_v = {seed} | ROW_f4[i] = {b} - _v; _v = {a} | => row ROW_f4",
+    "_s = 0.0 | _s += x[i]; if i >= w:; > _s -= x[i - w]; ROW_f4[i] = _s / min(i + 1, w) |",
+    "_s = {seed} | _s = -1.0 * _s + {a}; ROW_f8[i] = _s + 0.0 |",
+    "_s = {seed} | _s = ({j} % 3 - 1.0) * _s + {a}; ROW_f8[i] = _s + 0.0 | ONE_f8[0] = _s + 0.0",
+    "_s = 0.0; _d = 1.0 - w % 3 | _s = {a} + _s * _d | ONE_f8[0] = _s + 0.0",
+    "_s = 0.0 | if {test}:; > _s = 0.0; _s += {a}; ROW_f8[i] = _s + 0.0 |",
+    "_s = 0.0; _u = 0.0 | _s += {raw}; _u += _s; ROW_f8[i] = _u |",
+    "_c = 0 | if {test}:; > ROW_f4[_c] = {a}; > _c += 1 | ONE_i8[0] = _c => row ROW_f4",
+]
+
+GROUPS = [
+    "| BINS_f8[{label}] += {a} | => large BINS_f8[3]",
+    "BINS_f4[:] = 0 | if {test}:; > BINS_f4[{label}] += {raw} |",
+    "| BINS_i8[{label}] += 1 | => large BINS_i8[-1]",
+    "| BINS_i4[{label} - 12] -= {j} |",
+    "BINS_f4[:] = -np.inf | BINS_f4[{label}] = max(BINS_f4[{label}], {raw}) | => seed BINS_f4[5]",
+    "| if {a} < BINS_f8[{label}]:; > BINS_f8[{label}] = {a} |",
+    "| if -2 <= x[i] < 1:; > BINS_i8[int((x[i] + 2) * 4)] += 1 |",
+    "_s = np.zeros(12); _c = np.zeros(12, np.int64) | _s[{label}] += {a}; _c[{label}] += 1 | BINS_f8[:] = _s / _c",
+]
+
+EXITS = [
+    "| if {test}:; > continue |",
+    "_at = -1 | if x[i] == 3:; > _at = i; > break | ONE_i8[0] = _at => large _at",
+    "| if y[i] < -2.5:; > ONE_i8[0] = i; > return |",
+    "if {large} > 1:; > return",
+    "if np.isnan({row}).any():; > ONE_f8[0] = np.nan; > return",
+]
+
+ARRAYS = [
+    "ROW_f4[:] = {row} - y => row ROW_f4",
+    "ROW_f4[:] = {row}[::-1] => row ROW_f4",
+    "ROW_f8[:] = np.where({row} > {large}, x, y) => row ROW_f8",
+    "ROW_f4[:] = {row}; ROW_f4[1:] = ROW_f4[:-1] + x[1:] => row ROW_f4",
+    "ROW_f4[1:] = x[1:] - y[:-1] => row ROW_f4",
+    "ROW_f4[:] = np.cumsum(x) + 0.0",
+    "_s = (x * y).sum() + 0.0; ONE_f8[0] = _s => large _s",
+    "ONE_i8[0] = np.count_nonzero({row} > {large})",
+    "ONE_f8[0] = total({row}) => large ONE_f8[0]",
+    "ONE_f8[0] += 1; ONE_f8[0] *= {seed}",
+]
+
+NESTS = [
+    "for _r in range(m):; > _s = 0.0; > for _c in range(n):; >> _s += grid[_r, _c] * x[_c]; > COL_f8[_r] = _s",
+    "for _c in range(n):; > for _r in range(m):; >> COL_f8[_r] += grid[_r, _c]",
+    "for _r in range(m):; > for _c in range(n):; >> ROW_f4[_c] = max(ROW_f4[_c], grid[_r, _c]) => row ROW_f4",
+    "_s = 0.0; for _r in range(m):; > for _c in range(n):; >> _s += grid[_r, _c]; ONE_f8[0] = _s => large _s",
+    "_m = -9.0; for _r in range(m):; > for _c in range(n):; >> if grid[_r, _c] > _m:; >>> _m = grid[_r, _c]"
+    "; >>> ONE_i8[0] = _r * n + _c",
+    "for _r in range(m):; > for _q in range(m):; >> _s = 0.0; >> for _c in range(n):"
+    "; >>> _s += abs(grid[_r, _c] - grid[_q, _c]); >> GRID_f8[_r, _q] = _s",
+    "for _r in range(m):; > for _q in range(_r + 1):; >> for _c in range(n):"
+    "; >>> GRID_f8[_r, _q] += grid[_r, _c] * grid[_q, _c]",
+    "for _r in range(m):; > _s = 0.0; > for _c in range(n):; >> _s += grid[_r, _c]; >> ROW_f8[_c] += _s",
+]
+
+NEAR_MISSES = [
+    "| ROW_f4[i] = ROW_f4[i - 1] + {raw} |",
+    "| ROW_f4[i] = {a}; ROW_f4[i - 1] += 1 | => row ROW_f4",
+    "| ROW_f4[i] = ROW_f4[n - 1 - i] + {raw} | => row ROW_f4",
+    "| ROW_f4[i // 2] = {a} | => row ROW_f4",
+    "| ROW_f4[i] = ROW_f4[0] + {raw} | => row ROW_f4",
+    "| ONE_i8[0] += 0.75 * {j} - 2 |",
+    "| ONE_f4[0] = max(ONE_f4[0], {j} / 7) |",
+    "_s = 0.0 | _s = {a} - _s | ONE_f8[0] = _s + 0.0",
+    "_s = 0.0 | if _s < 5:; > _s += {a} | ONE_f8[0] = _s => large _s",
+    "_s = 0.0 | _s = max(0.0, _s + {a}) | ONE_f8[0] = _s => large _s",
+    "_h = 0 | _h = _h * 31 + {j} | ONE_i8[0] = _h",
+    "_h = 0 | _h += {j}; _h ^= i | ONE_i8[0] = _h",
+    "_m = -9.0 | if {a} > _m + 0.5:; > _m = {a} | ONE_f8[0] = _m => seed _m",
+    "_m = 0.0 | if abs({a}) > _m:; > _m = {a} | ONE_f8[0] = _m => seed _m",
+    "_m = 0.0 | if {a} > _m:; > _m = {b} | ONE_f8[0] = _m => seed _m",
+    "_m = -9.0 | if not {a} <= _m:; > _m = {a} | ONE_f8[0] = _m => seed _m",
+    "_u = 9.0; _v = -9.0 | if {a} < _u:; > _u = {a}; elif {a} > _v:; > _v = {a} | ONE_f8[0] = _u + 64 * _v",
+    "_m = -9.0; _c = 0 | if {a} > _m:; > _m = {a}; > _c += 1 | ONE_i8[0] = _c",
+    "_m = -9.0; _at = 0 | if {a} >= _m:; > _at = i; if {a} > _m:; > _m = {a} | ONE_i8[0] = _at",
+    "_u = 0.0; _v = 1.0 | _u, _v = _v + {a}, _u | ONE_f8[0] = _u - _v",
+    "| BINS_f8[{label}] = {a} |",
+    "| BINS_f8[{label}] = BINS_f8[0] + {raw} |",
+    "| BINS_i8[{label}] += 1; ROW_i8[i] = BINS_i8[{label}] |",
+]
+
+# Near misses and exits can make a whole loop serial, so they are drawn less often.
+FAMILIES = {
+    "maps": (MAPS, 6),
+    "folds": (FOLDS, 9),
+    "scans": (SCANS, 3),
+    "groups": (GROUPS, 2),
+    "exits": (EXITS, 1),
+    "arrays": (ARRAYS, 2),
+    "nests": (NESTS, 2),
+    "near-misses": (NEAR_MISSES, 2),
+}
+
+PRELUDE = """\
+import numba
+import numpy as np
+
+
+@numba.njit
+def clamp(value, limit=1.0):
+    if value > limit:
+        return limit
+    return value
+
+
+@numba.njit
+def total(values):
+    result = 0.0
+    for value in values:
+        result += clamp(value)
+    return result
+"""
