@@ -1,0 +1,120 @@
+"""Compiles a listing for the CPU. `native.py` describes the entry points, and loads the result."""
+
+from __future__ import annotations
+
+import ctypes
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba.core import cgutils, serialize
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.environment import lookup_environment
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+
+from gufunc.backend import native, translate
+from gufunc.backend.listing import Function, Listing
+from gufunc.backend.values import I8, I64, VOID, Flavour, call
+
+OBJECT = I8.as_pointer()
+# NumPy's ABI puts an array's data pointer, and a scalar's value, straight after the object's header.
+FIRST_FIELD = object.__basicsize__
+TUPLE_ITEMS = tuple.__basicsize__
+
+
+@global_compiler_lock
+def compile_listing(
+    listing: Listing, symbol: str, fastmath: bool | frozenset[str], run_row: Callable[..., None] | None = None
+) -> tuple[bytes, bool]:
+    """The code, and whether another process could use it. The entry point of launch `k` is `{symbol}_{k}`."""
+    context = cpu_target.target_context
+    library = context.codegen().create_library(symbol)
+    library.enable_object_caching()
+    names, modules = translate.define(listing, Flavour(cuda=False), run_row), []
+    for k, function in enumerate(listing.functions):
+        body = translate.lower(names[function.name], function, library, fastmath)
+        _add_entry(f"{symbol}_{k}", body, function, context if run_row else None)
+        modules.append(body.llvm.module)
+    if listing.standalone:
+        return _object_code(modules), True
+    rtsys.initialize(context)
+    for module in modules:
+        library.add_ir_module(module)
+    library.add_linking_library(rtsys.library)
+    library.finalize()
+    found = (lookup_environment(variable.name) for variable in library._final_module.global_variables)
+    environments = [environment for environment in found if environment is not None and environment.can_cache()]
+    return serialize.dumps((library.serialize_using_object_code(), environments)), not library.has_dynamic_globals
+
+
+@global_compiler_lock
+def load_hosted(code: bytes) -> Callable[[str], int]:
+    """Loads code that needs Numba's run-time support, and returns the function that finds its symbols."""
+    context = cpu_target.target_context
+    context.refresh()
+    rtsys.initialize(context)
+    serialized, environments = pickle.loads(code)
+    library = context.codegen().unserialize_library(serialized)
+    for environment in environments:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(environment))  # the code, which is never unloaded, points to it
+        context.codegen().set_env(environment.env_name, environment)
+    return library.get_pointer_to_function  # type: ignore[no-any-return]
+
+
+def _object_code(modules: list[ir.Module]) -> bytes:
+    machine = native.target_machine()
+    whole, *others = (llvm.parse_assembly(str(module)) for module in modules)
+    for other in others:
+        whole.link_in(other)
+    whole.verify()
+    # Numba leaves the SLP vectoriser off, but it is what turns an unrolled loop over a private array into vectors.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_vectorization = tuning.slp_vectorization = True
+    passes = llvm.create_pass_builder(machine, tuning)
+    passes.getModulePassManager().run(whole, passes)
+    return machine.emit_object(whole)  # type: ignore[no-any-return]
+
+
+def _add_entry(name: str, body: translate.Lowered, function: Function, raising: Any) -> None:
+    """`raising` is Numba's context if the body can raise Numba's own exceptions."""
+    entry = ir.Function(body.llvm.module, ir.FunctionType(OBJECT, [OBJECT, OBJECT]), name)
+    builder = ir.IRBuilder(entry.append_basic_block())
+    items = _field(builder, entry.args[1], TUPLE_ITEMS, OBJECT)
+
+    def item(position: ir.Value) -> ir.Value:
+        return builder.load(builder.gep(items, [position]))
+
+    first, stop, worker = (call(builder, "PyLong_AsLongLong", I64, [item(I64(k))]) for k in (1, 2, 3))
+    positions = builder.load(_field(builder, item(I64(0)), FIRST_FIELD, I64.as_pointer()))
+    arguments = []
+    for k, kind in enumerate(body.types[:-2]):
+        model = cpu_target.target_context.data_model_manager[kind]
+        holder = item(builder.add(builder.load(builder.gep(positions, [I64(k)])), I64(4)))
+        arguments.append(
+            model.from_data(builder, builder.load(_field(builder, holder, FIRST_FIELD, model.get_data_type())))
+        )
+    _mark_exclusive(body.llvm, function)
+    state = call(builder, "PyEval_SaveThread", OBJECT, [])
+    with cgutils.for_range(builder, stop, first) as loop:
+        status = body.call(builder, [*arguments, worker, loop.index])
+        if raising:
+            with cgutils.if_unlikely(builder, status.is_error):
+                call(builder, "PyEval_RestoreThread", VOID, [state])
+                body.convention.raise_error(builder, raising.get_python_api(builder), status)
+                builder.ret(OBJECT(None))
+    call(builder, "PyEval_RestoreThread", VOID, [state])
+    builder.ret(call(builder, "PyLong_FromLongLong", OBJECT, [stop]))
+
+
+def _mark_exclusive(body: ir.Function, function: Function) -> None:
+    pointers = [parameter for parameter in body.args[2:] if isinstance(parameter.type, ir.PointerType)]
+    for parameter, argument in zip(pointers, (argument for argument in function.arguments if argument.pointer)):
+        if argument.exclusive:
+            parameter.add_attribute("noalias")
+
+
+def _field(builder: ir.IRBuilder, instance: ir.Value, offset: int, kind: ir.Type) -> ir.Value:
+    return builder.bitcast(builder.gep(instance, [I64(offset)]), kind.as_pointer())

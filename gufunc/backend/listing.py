@@ -1,0 +1,74 @@
+"""A printed program: all that a compiler is told, and all that a launcher must know about the result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gufunc.ir.nodes import Print, Raise
+
+# A failing row leaves its error in words that each hold the row's number above `PAYLOAD_BITS` bits of the error. Every
+# word is kept by an atomic maximum of its complement, so the lowest row wins them all, and no lock is needed.
+PAYLOAD_BITS = 22
+PAYLOADS_PER_WORD = 3
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str  # in the IR
+    dtype: np.dtype
+    pointer: bool = False
+    written: bool = False
+    exclusive: bool = False  # no other pointer, and no other thread across a barrier, changes what it points to
+
+
+@dataclass(frozen=True)
+class Function:
+    """One launch. After its `arguments` it takes the numbers of the thread and of the block."""
+
+    name: str
+    arguments: tuple[Argument, ...]
+    threads: int
+    resident: int
+
+
+@dataclass(frozen=True)
+class Site:
+    """A `raise` or a `print`, and the types of the values that it reports."""
+
+    action: Raise | Print
+    dtypes: tuple[np.dtype, ...]
+
+
+@dataclass(frozen=True)
+class Listing:
+    source: str
+    functions: tuple[Function, ...]
+    constants: tuple[tuple[str, np.dtype, bytes], ...]  # the source gets a pointer to each by calling its name
+    raises: tuple[Site, ...]
+    prints: tuple[Site, ...]
+    standalone: bool  # it calls nothing that Numba compiles separately, so its code runs without Numba
+
+    @property
+    def error_words(self) -> int:
+        """The length of the record that a failing row fills: the site's number, then its values."""
+        return max((1 + PAYLOADS_PER_WORD * words(site.dtypes) for site in self.raises), default=0)
+
+
+ERRORS = Argument(".errors", np.dtype(np.uint64), pointer=True, written=True)
+PRINTER = Argument(".printer", np.dtype(np.int64))  # on the CPU, the address of the function that prints
+
+
+def words(dtypes: tuple[np.dtype, ...]) -> int:
+    """How many 64-bit words carry values of these types to the host."""
+    return sum(-(-dtype.itemsize // 8) for dtype in dtypes)
+
+
+def is_half(dtype: np.dtype) -> bool:
+    return dtype.name in ("float16", "bfloat16")
+
+
+def storage(dtype: np.dtype) -> np.dtype:
+    """The type that Numba sees in memory. A 16-bit float is its bits, also in a variable."""
+    return np.dtype(np.uint16) if is_half(dtype) else np.dtype(np.uint8) if dtype.kind == "b" else dtype

@@ -1,0 +1,52 @@
+"""Loads CPU code into the process, without Numba.
+
+The entry point of a launch is the built-in function `run(positions, first, stop, worker, *frame)`. It releases the
+GIL and runs the tasks from `first` up to `stop`. The frame holds NumPy arrays, of any rank, order and flags, and NumPy
+scalars. `positions` is an int64 array that says where in the frame each of the printed function's arguments is.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+
+import llvmlite.binding as llvm
+
+METH_VARARGS = 1
+_NEW_FUNCTION = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = [("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p)]
+
+
+@functools.cache
+def processor() -> tuple[str, str, str]:
+    """The triple, the model and the features of this CPU."""
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def target_machine() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, model, features = processor()
+    target = llvm.Target.from_triple(triple)
+    relocation = "static" if target.name.startswith("x86") else "pic" if target.name.startswith("ppc") else "default"
+    return target.create_target_machine(model, features, opt=3, reloc=relocation, codemodel="jitdefault", jit=True)
+
+
+def load(code: bytes) -> Callable[[str], int]:
+    """The function that finds the symbols of an object file. The code stays loaded for as long as it lives."""
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine.get_function_address  # type: ignore[no-any-return]
+
+
+def entry_point(find: Callable[[str], int], symbol: str) -> Callable[..., object]:
+    """A built-in function costs a tenth as much to call as one of ctypes."""
+    definition = _MethodDefinition(b"run", find(symbol), METH_VARARGS, None)
+    return _NEW_FUNCTION(ctypes.addressof(definition), (definition, find), None)  # type: ignore[no-any-return]

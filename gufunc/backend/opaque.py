@@ -1,0 +1,203 @@
+"""Has Numba compile a user's function whole, and calls it on views of one row."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from types import CellType, FunctionType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import errors
+from numba.extending import intrinsic
+from numba.np.numpy_support import as_dtype
+
+from gufunc.backend.listing import Listing
+from gufunc.backend.rows import RowFunction, Typing
+from gufunc.frontend.interface import Parameter
+from gufunc.options import Options
+
+THAWED = "gufunc.captured"  # the module that a captured function claims to come from
+Jit = Callable[[FunctionType], Any]
+
+
+def infer(row: RowFunction, options: Options) -> Typing:
+    """An input is written if the function cannot be typed with that input read-only."""
+    inputs, outputs = row.interface.inputs, row.interface.outputs
+    parameters = inputs if row.returns else inputs + outputs
+    function = _Jitter(_cpu_jit(options), row.captured.digest[:16]).convert(row.captured.function)
+
+    def result(read_only: range) -> types.Type:
+        kinds = tuple(_numba_type(each, k in read_only) for k, each in enumerate(parameters))
+        return function.typingctx.resolve_function_type(numba.typeof(function), kinds, {}).return_type
+
+    def writes(positions: range) -> bool:
+        try:
+            result(positions)
+        except errors.NumbaError:
+            return True
+        return False
+
+    with _refusing(row, "Numba"):
+        function.typingctx.refresh()
+        function.targetctx.refresh()
+        written = writes(range(len(inputs)))
+        returned = result(range(0 if written else len(inputs)))
+        arrays = [k for k, each in enumerate(inputs) if written and not each.scalar]
+        positions = frozenset(k for k in arrays if writes(range(k, k + 1)))
+    if not row.returns and returned != types.none:
+        raise row.refusal("it returns a value, which would be lost", "Store the value in the output: out[0] = ...")
+    found = _returned_dtypes(row, returned) if row.returns else [None] * len(outputs)
+    dtypes = [each.dtype for each in inputs] + [d if o.dtype is None else o.dtype for o, d in zip(outputs, found)]
+    return Typing(tuple(map(np.dtype, dtypes)), positions)
+
+
+def for_cpu(row: RowFunction, options: Options, tag: str) -> Any:
+    """The `run_row` of a listing, compiled."""
+    run_row = _row_runner(row, _Jitter(_cpu_jit(options), tag))
+    parameters = row.interface.inputs + row.interface.outputs
+    kinds = [
+        kind for each in parameters for kind in (_pointer_type(each), *[types.int64] * (1 + 2 * len(each.dimensions)))
+    ]
+    with _refusing(row, "Numba"):
+        run_row.compile(tuple(kinds))
+    return run_row
+
+
+def cubin(row: RowFunction, options: Options, listing: Listing, capability: tuple[int, int]) -> bytes:
+    cuda, fastmath = importlib.import_module("gufunc.backend.cuda"), bool(options.fastmath)
+
+    def jit(function: FunctionType) -> Any:
+        return cuda.device_function(function, fastmath=fastmath)
+
+    replacements = {
+        id(function): jit(replacement) for function, replacement in ((max, _python_max), (min, _python_min))
+    }
+    with _refusing(row, "Numba's CUDA target", "Rewrite that line as a plain loop, or run on the host: target='cpu'."):
+        run_row = _row_runner(row, _Jitter(jit, "device", replacements))
+        return cuda.compile_listing(listing, capability, fastmath, run_row)  # type: ignore[no-any-return]
+
+
+def _python_max(first, *others):  # type: ignore[no-untyped-def]
+    for other in others:
+        first = other if other > first else first
+    return first
+
+
+def _python_min(first, *others):  # type: ignore[no-untyped-def]
+    for other in others:
+        first = other if other < first else first
+    return first
+
+
+def _cpu_jit(options: Options) -> Jit:
+    fastmath = set(options.fastmath) if isinstance(options.fastmath, frozenset) else options.fastmath
+    return numba.njit(  # type: ignore[no-any-return]
+        error_model="numpy", fastmath=fastmath, boundscheck=options.boundscheck, no_cpython_wrapper=True
+    )
+
+
+@contextlib.contextmanager
+def _refusing(row: RowFunction, compiler: str, fix: str = "") -> Iterator[None]:
+    """Numba fails with errors of many classes, and messages of many pages."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", errors.NumbaPerformanceWarning)
+            yield
+    except Exception as error:
+        lines = (line.strip() for line in re.sub(r"\x1b\[\d+m", "", str(error)).splitlines())
+        cause = next((line for line in lines if line and not line.startswith("Failed in ")), "")
+        cause = cause if isinstance(error, errors.NumbaError) else f"{type(error).__name__}: {cause}"
+        raise row.refusal(f"{compiler} says: {cause[:200]}", fix) from None
+
+
+class _Jitter:
+    """Copies a captured function, with itself and each of its helpers made callable from compiled code."""
+
+    def __init__(self, jit: Jit, tag: str, replacements: dict[int, Any] | None = None) -> None:
+        self.jit, self.tag, self.made = jit, tag, dict(replacements or {})
+
+    def convert(self, value: Any) -> Any:
+        if id(value) in self.made:
+            return self.made[id(value)]
+        if isinstance(value, FunctionType) and value.__module__ == THAWED:
+            return self._function(value)
+        if isinstance(value, ModuleType) and value.__spec__ is None:
+            module = self.made[id(value)] = ModuleType(value.__name__)
+            vars(module).update({name: self.convert(each) for name, each in vars(value).items()})
+            return module
+        return tuple(map(self.convert, value)) if type(value) is tuple else value
+
+    def _function(self, function: FunctionType) -> Any:
+        cells = tuple(CellType() for _ in function.__closure__ or ())
+        copy = FunctionType(function.__code__, {"__name__": THAWED}, None, function.__defaults__, cells)
+        copy.__kwdefaults__ = function.__kwdefaults__
+        # Numba's symbols are unique only within a process, and cached code comes from others.
+        copy.__qualname__ = f"{function.__name__}_{self.tag}"
+        jitted = self.made[id(function)] = self.jit(copy)
+        copy.__globals__.update({name: self.convert(each) for name, each in function.__globals__.items()})
+        for cell, original in zip(cells, function.__closure__ or ()):
+            with contextlib.suppress(ValueError):  # an empty cell
+                cell.cell_contents = self.convert(original.cell_contents)
+        return jitted
+
+
+def _row_runner(row: RowFunction, jitter: _Jitter) -> Any:
+    """`run_row` takes, for each operand, a pointer, the row's offset, its sizes and its strides."""
+    names: dict[str, Any] = {"__name__": THAWED, "function": row.captured.function}
+    nin, given, views = len(row.interface.inputs), [], []
+    for k, each in enumerate(row.interface.inputs + row.interface.outputs):
+        sizes, strides = ([f"{letter}{k}_{axis}" for axis in range(len(each.dimensions))] for letter in "ns")
+        given += [f"p{k}", f"o{k}", *sizes, *strides]
+        names[f"view{k}"] = _view(_numba_type(each, contiguous=row.contiguous[k], scalar=False))
+        view = f"view{k}(p{k}, o{k}, ({', '.join(sizes or '1')},), ({', '.join(strides or '1')},))"
+        views.append(view + ("[0]" if each.scalar or (k >= nin and row.returns and not each.dimensions) else ""))
+    if row.returns:
+        targets = [view if view.endswith("]") else f"{view}[...]" for view in views[nin:]]
+        body = f"{', '.join(targets)} = function({', '.join(views[:nin])})"
+    else:
+        body = f"function({', '.join(views)})"
+    exec(f"def run_row({', '.join(given)}):\n    {body}\n", names)
+    return jitter.convert(names.pop("run_row"))
+
+
+def _view(kind: types.Array) -> Any:
+    @intrinsic
+    def view(typing: Any, pointer: Any, offset: Any, sizes: Any, strides: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            array, element = context.make_array(kind)(context, builder), context.get_data_type(kind.dtype)
+            itemsize = context.get_constant(types.intp, as_dtype(kind.dtype).itemsize)
+            data = builder.bitcast(builder.gep(values[0], [values[1]]), element.as_pointer())
+            steps = [builder.mul(builder.extract_value(values[3], axis), itemsize) for axis in range(kind.ndim)]
+            context.populate_array(array, data=data, shape=values[2], strides=steps, itemsize=itemsize, meminfo=None)
+            return array._getvalue()
+
+        integers = types.UniTuple(types.intp, kind.ndim)
+        return kind(pointer, types.intp, integers, integers), generate
+
+    return view
+
+
+def _pointer_type(parameter: Parameter) -> types.CPointer:
+    return types.CPointer(types.uint8 if parameter.dtype == np.bool_ else numba.from_dtype(parameter.dtype))
+
+
+def _numba_type(each: Parameter, read_only: bool = False, contiguous: bool = True, scalar: bool = True) -> types.Type:
+    element = numba.from_dtype(each.dtype)
+    if scalar and each.scalar:
+        return element
+    return types.Array(element, len(each.dimensions) or 1, "C" if contiguous else "A", readonly=read_only)
+
+
+def _returned_dtypes(row: RowFunction, returned: types.Type) -> list[np.dtype | None]:
+    count = len(row.interface.outputs)
+    results = list(returned) if count > 1 and isinstance(returned, types.BaseTuple) else [returned]
+    with contextlib.suppress(errors.NumbaError, NotImplementedError):
+        if len(results) == count:
+            return [as_dtype(types.unliteral(getattr(result, "dtype", result))) for result in results]
+    raise row.refusal(f"it returns {returned}, where the layout has {count} output{'s' * (count > 1)}")

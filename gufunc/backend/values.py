@@ -1,0 +1,194 @@
+"""An LLVM value that knows its dtype, so that the meaning of an operation can be written as a formula."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from gufunc.ir.nodes import BOOL
+
+I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+VOID = ir.VoidType()
+EXACT = "exact"  # names the instructions that fast-math must leave as they are
+
+# LLVM has an instruction or an inline form for these on every target. The rest are the math library's.
+LLVM_FUNCTIONS = frozenset("sqrt fabs floor ceil trunc rint fma".split())
+FAST_ON_CUDA = frozenset("exp log log2 log10 sin cos tan pow".split())
+
+
+def llvm_type(dtype: np.dtype) -> ir.Type:
+    if dtype.kind == "c":
+        return ir.LiteralStructType([llvm_type(np.finfo(dtype).dtype)] * 2)
+    if dtype.kind == "f":
+        return ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
+    return ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)
+
+
+def call(builder: ir.IRBuilder, name: str, result: ir.Type, arguments: Sequence[ir.Value], *attributes: str) -> Any:
+    """Call an external function, which is declared on first use."""
+    if (function := builder.module.globals.get(name)) is None:
+        function = ir.Function(builder.module, ir.FunctionType(result, [a.type for a in arguments]), name)
+        for attribute in attributes:
+            function.attributes.add(attribute)
+    return builder.call(function, arguments)
+
+
+@dataclass(frozen=True)
+class Flavour:
+    """What the code of an operation depends on, beside its types."""
+
+    cuda: bool
+    fastmath: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """Operators are LLVM's, on two values of one dtype or a value and a Python number. Integers wrap."""
+
+    builder: ir.IRBuilder
+    flavour: Flavour
+    llvm: Any
+    dtype: np.dtype
+
+    @property
+    def kind(self) -> str:
+        return self.dtype.kind
+
+    @property
+    def bits(self) -> int:
+        return 8 * self.dtype.itemsize
+
+    def new(self, llvm: ir.Value, dtype: np.dtype | str | None = None) -> Value:
+        return Value(self.builder, self.flavour, llvm, self.dtype if dtype is None else np.dtype(dtype))
+
+    def like(self, other: Value | float) -> Value:
+        if isinstance(other, Value):
+            return other
+        if self.kind == "c":
+            return self.real.like(other).paired(0)
+        return self.new(ir.Constant(self.llvm.type, float(other) if self.kind == "f" else int(other)))
+
+    @property
+    def real(self) -> Value:
+        return self._part(0) if self.kind == "c" else self
+
+    @property
+    def imag(self) -> Value:
+        return self._part(1) if self.kind == "c" else self.like(0)
+
+    def _part(self, index: int) -> Value:
+        return self.new(self.builder.extract_value(self.llvm, index), np.finfo(self.dtype).dtype)
+
+    def paired(self, imag: Value | float) -> Value:
+        """The complex number that has this real part."""
+        dtype = np.result_type(self.dtype, np.complex64)
+        pair = self.builder.insert_value(llvm_type(dtype)(ir.Undefined), self.llvm, 0)
+        return self.new(self.builder.insert_value(pair, self.like(imag).llvm, 1), dtype)
+
+    def view(self, dtype: np.dtype | str) -> Value:
+        return self.new(self.builder.bitcast(self.llvm, llvm_type(np.dtype(dtype))), dtype)
+
+    def resized(self, dtype: np.dtype | str) -> Value:
+        """An integer or a bool as an integer of another width."""
+        target = llvm_type(np.dtype(dtype))
+        extend = self.builder.sext if self.kind == "i" else self.builder.zext
+        return self.new(
+            (self.builder.trunc if target.width < self.llvm.type.width else extend)(self.llvm, target), dtype
+        )
+
+    def where(self, test: Value, other: Value | float) -> Value:
+        """This value where `test` holds, else `other`. Both are computed."""
+        other = self.like(other)
+        if self.kind == "c":
+            return self.real.where(test, other.real).paired(self.imag.where(test, other.imag))
+        return self.new(self.builder.select(test.llvm, self.llvm, other.llvm))
+
+    def unless(self, test: Value, other: Value | float | Callable[[], Value]) -> Value:
+        """This value, or `other` where `test` holds. A function is only run there."""
+        if not callable(other):
+            return self.like(other).where(test, self)
+        before = self.builder.block
+        with self.builder.if_then(test.llvm):
+            computed, inside = other(), self.builder.block
+        merged = self.builder.phi(self.llvm.type)
+        merged.add_incoming(self.llvm, before)
+        merged.add_incoming(computed.llvm, inside)
+        return self.new(merged)
+
+    def math(self, name: str, *others: Value) -> Value:
+        """C's function of this name."""
+        single = "f" if self.bits == 32 else ""
+        if name in LLVM_FUNCTIONS or (name == "copysign" and not self.flavour.cuda):
+            symbol = f"llvm.{name}.f{self.bits}"
+        else:
+            symbol = name + single
+        if self.flavour.cuda and name not in ("fabs", "fma"):
+            fast = self.flavour.fastmath and single and name in FAST_ON_CUDA
+            symbol = f"__nv_{'fast_' if fast else ''}{name}{single}"
+        arguments = [value.llvm for value in (self, *others)]
+        return self.new(call(self.builder, symbol, self.llvm.type, arguments, "readnone", "nounwind"))
+
+    def apply(self, instruction: str, other: Value | float) -> Value:
+        return self.new(getattr(self.builder, instruction)(self.llvm, self.like(other).llvm, name=EXACT))
+
+    def __add__(self, other: Value | float) -> Value:
+        return self.apply("fadd" if self.kind == "f" else "add", other)
+
+    def __sub__(self, other: Value | float) -> Value:
+        return self.apply("fsub" if self.kind == "f" else "sub", other)
+
+    def __mul__(self, other: Value | float) -> Value:
+        return self.apply("fmul" if self.kind == "f" else "mul", other)
+
+    def __truediv__(self, other: Value | float) -> Value:
+        return self.apply("fdiv", other)
+
+    def __neg__(self) -> Value:
+        return self.like(-0.0) - self
+
+    def __and__(self, other: Value | int) -> Value:
+        return self.apply("and_", other)
+
+    def __or__(self, other: Value | int) -> Value:
+        return self.apply("or_", other)
+
+    def __xor__(self, other: Value | int) -> Value:
+        return self.apply("xor", other)
+
+    def __invert__(self) -> Value:
+        return self.new(self.builder.not_(self.llvm))
+
+    def __lshift__(self, other: Value | int) -> Value:
+        return self.apply("shl", other)
+
+    def __rshift__(self, other: Value | int) -> Value:
+        return self.apply("ashr" if self.kind == "i" else "lshr", other)
+
+    def compare(self, symbol: str, other: Value | float) -> Value:
+        if self.kind == "f":
+            instruction = self.builder.fcmp_unordered if symbol == "!=" else self.builder.fcmp_ordered
+        else:
+            instruction = self.builder.icmp_signed if self.kind == "i" else self.builder.icmp_unsigned
+        return self.new(instruction(symbol, self.llvm, self.like(other).llvm), BOOL)
+
+    def equals(self, other: Value | float) -> Value:
+        if self.kind == "c":
+            other = self.like(other)
+            return self.real.equals(other.real) & self.imag.equals(other.imag)
+        return self.compare("==", other)
+
+    def __lt__(self, other: Value | float) -> Value:
+        return self.compare("<", other)
+
+    def __le__(self, other: Value | float) -> Value:
+        return self.compare("<=", other)
+
+    def __gt__(self, other: Value | float) -> Value:
+        return self.compare(">", other)
+
+    def __ge__(self, other: Value | float) -> Value:
+        return self.compare(">=", other)

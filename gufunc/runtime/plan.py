@@ -1,0 +1,94 @@
+"""What every plan offers, and what the plans of compiled code have in common."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gufunc.backend.listing import ERRORS, PRINTER, Listing
+from gufunc.backend.rows import RowFunction
+from gufunc.ir.evaluate import evaluate
+from gufunc.ir.nodes import Expr, Space
+from gufunc.options import Options
+from gufunc.schedule import Arrangement
+
+
+class Plan(abc.ABC):
+    """One kind of call, ready to run. Threads may share it."""
+
+    overwritten: tuple[bool, ...]  # for each operand, whether every element is written before it is read
+
+    def __call__(self, arrays: Sequence[Any]) -> None:
+        """`arrays` holds, for each operand, an array that lies as the geometry says, or a NumPy scalar."""
+        self.run(*arrays)
+
+    @property
+    @abc.abstractmethod
+    def run(self) -> Callable[..., object]:
+        """The same as a call, with an argument for each operand. Getting it may compile; calling it costs least."""
+
+    @abc.abstractmethod
+    def explain(self) -> str: ...
+
+
+class CompiledPlan(Plan):
+    """Launches take their arguments from a frame: operands, workspaces, the error record, then `constants`."""
+
+    def __init__(
+        self,
+        operands: tuple[str, ...],
+        arrangement: Arrangement,
+        listing: Listing,
+        options: Options,
+        row: RowFunction | None,
+    ) -> None:
+        self.operands, self.arrangement, self.listing = operands, arrangement, listing
+        self.options, self.row = options, row
+        self.overwritten = tuple(name in arrangement.overwritten for name in operands)
+
+    @cached_property
+    def blocks(self) -> list[int]:
+        return [self._value(launch.blocks) for launch in self.arrangement.program.launches]
+
+    @cached_property
+    def workspaces(self) -> dict[str, int]:
+        """The size of each, in bytes."""
+        buffers = [buffer for buffer in self.arrangement.program.buffers if buffer.space is Space.WORKSPACE]
+        return {buffer.name: max(self._value(buffer.shape[0]), 1) * buffer.dtype.itemsize for buffer in buffers}
+
+    @cached_property
+    def constants(self) -> dict[str, np.generic]:
+        values, parameters = self.arrangement.values, self.arrangement.program.parameters
+        return {var.name: var.dtype.type(values[var.name]) for var in parameters if var.name not in self.operands}
+
+    @cached_property
+    def positions(self) -> list[list[int]]:
+        """For each launch, where its arguments are in the frame."""
+        errors = [ERRORS.name] * bool(self.listing.raises)
+        frame = [*self.operands, *self.workspaces, *errors, *self.constants, PRINTER.name]
+        return [[frame.index(argument.name) for argument in function.arguments] for function in self.listing.functions]
+
+    def explain(self) -> str:
+        lines = [f"schedule: {self.arrangement.schedule}"]
+        if self.row:
+            lines += ["Numba compiles the kernel whole, and each row runs serially, because:", self.row.reason]
+        lines += self.arrangement.notes
+        lines += [f"launch {k + 1}: {text}" for k, text in enumerate(self._launches())]
+        if self.workspaces:
+            lines.append(f"workspace: {sum(self.workspaces.values()):,} bytes")
+        return "\n".join([*lines, "", self.listing.source])
+
+    @abc.abstractmethod
+    def _launches(self) -> list[str]:
+        """A description of each."""
+
+    def _value(self, value: Expr) -> int:
+        return int(evaluate(value, self.arrangement.values))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

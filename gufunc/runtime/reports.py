@@ -1,0 +1,37 @@
+"""Rebuilds the exception or the text that a kernel reported as a site's number and a few words."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gufunc.backend.listing import PAYLOAD_BITS, PAYLOADS_PER_WORD, Site, words
+from gufunc.ir.nodes import Raise, Slot
+
+
+def error(sites: Sequence[Site], record: np.ndarray) -> BaseException:
+    """The error in a record that some row has filled."""
+    number, *payloads = (~word & (1 << PAYLOAD_BITS) - 1 for word in record.tolist())
+    site, groups = sites[number], zip(*[iter(payloads)] * PAYLOADS_PER_WORD)
+    values = numbers(site, [sum(part << PAYLOAD_BITS * k for k, part in enumerate(group)) for group in groups])
+    assert isinstance(site.action, Raise)
+    return site.action.exception(*(_argument(pieces, values) for pieces in site.action.arguments))
+
+
+def numbers(site: Site, given: Sequence[int]) -> Iterator[Any]:
+    """The values that the words carry, as Python numbers."""
+    remaining = iter(given)
+    for dtype in site.dtypes:
+        data = b"".join(next(remaining).to_bytes(min(dtype.itemsize, 8), sys.byteorder) for _ in range(words((dtype,))))
+        yield np.frombuffer(data, dtype).item()
+
+
+def text(pieces: Sequence[Any], values: Iterator[Any]) -> str:
+    return "".join(format(next(values), piece.spec) if isinstance(piece, Slot) else str(piece) for piece in pieces)
+
+
+def _argument(pieces: Sequence[Any], values: Iterator[Any]) -> Any:
+    return pieces[0] if len(pieces) == 1 and not isinstance(pieces[0], Slot) else text(pieces, values)

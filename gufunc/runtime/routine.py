@@ -1,0 +1,129 @@
+"""One typed overload of a kernel, and the way from it to a plan."""
+
+from __future__ import annotations
+
+import dataclasses
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gufunc.backend import build
+from gufunc.backend.listing import Listing
+from gufunc.backend.printer import print_program
+from gufunc.backend.rows import RowFunction
+from gufunc.errors import CompileError, OutsideLanguage
+from gufunc.frontend import Captured, lower
+from gufunc.frontend.interface import Interface
+from gufunc.ir import walk
+from gufunc.ir.nodes import Kernel, Program
+from gufunc.options import Options
+from gufunc.runtime import devices, opaque, workers
+from gufunc.runtime.cpu import CpuPlan
+from gufunc.runtime.cuda import CudaPlan
+from gufunc.runtime.plan import Plan
+from gufunc.runtime.python import PythonPlan, stored_to
+from gufunc.runtime.sized import SizedPlan, with_sizes
+from gufunc.runtime.views import core_shape, is_contiguous
+from gufunc.schedule import arrange, candidates, capacities
+from gufunc.schedule.geometry import Geometry, Machine
+
+
+class Routine:
+    """Lowers when it is made, and compiles nothing unless Numba must type a kernel that did not lower."""
+
+    dtypes: tuple[np.dtype, ...]  # of every operand
+    written_inputs: frozenset[int]
+    cuda_obstacle: str | None = None  # why it cannot run on CUDA
+
+    def __init__(self, captured: Captured, interface: Interface, options: Options) -> None:
+        self.captured, self.interface, self.options = captured, interface, options
+        self.interpreted = options.forceobj or options.target == "python"
+        self._row: RowFunction | None = None
+        self._listings: dict[int, tuple[Program, Listing]] = {}
+        try:
+            self._adopt(lower(captured, interface))
+            return
+        except CompileError as error:
+            if not isinstance(error, OutsideLanguage) and not options.forceobj:
+                raise
+            reason = str(error)
+        if self.interpreted:
+            self._trust(reason)
+        else:
+            self._hand_over(reason)
+
+    def plan(self, geometry: Geometry, device: int | None, *, schedule: Any = None, tile: int | None = None) -> Plan:
+        """`device` is a CUDA ordinal, or None for the host. The plan compiles when it is first used."""
+        if self.interpreted:
+            return PythonPlan(self.captured, self.interface, geometry)
+        if device is not None and self._row:
+            opaque.require_fit_for_cuda(self._row, self.options)
+
+        def compiled(sized: Geometry) -> Plan:
+            return self._compiled(sized, device, schedule, tile)
+
+        return (
+            SizedPlan(self._operands, geometry, self._capacities, compiled) if self._capacities else compiled(geometry)
+        )
+
+    def schedules(self, geometry: Geometry, device: int | None) -> tuple[Any, ...]:
+        if self.interpreted:
+            return ()
+        sized = with_sizes(geometry, self._capacities)
+        return candidates(self._kernel, sized, _machine(device), strict=self.options.strict)
+
+    def core_shapes(self, geometry: Geometry) -> list[tuple[int, ...]]:
+        return [core_shape(each, geometry) for each in self.interface.inputs + self.interface.outputs]
+
+    def _compiled(self, geometry: Geometry, device: int | None, schedule: Any, tile: int | None) -> Plan:
+        machine, row = _machine(device), self._row
+        arrangement = arrange(self._kernel, geometry, machine, strict=self.options.strict, schedule=schedule, tile=tile)
+        if row:
+            contiguous = tuple(map(is_contiguous, self.core_shapes(geometry), geometry.operands))
+            row = dataclasses.replace(row, contiguous=contiguous)
+        common = self._operands, arrangement, self._listing(arrangement.program, machine), self.options, row
+        return CpuPlan(*common, most_workers=machine.processors) if device is None else CudaPlan(*common, device=device)
+
+    def _listing(self, program: Program, machine: Machine) -> Listing:
+        """By identity: one program serves a class of shapes, and hashing it would take as long as printing it."""
+        if id(program) not in self._listings:
+            self._listings[id(program)] = program, print_program(program, machine.cuda)
+        return self._listings[id(program)][1]
+
+    @cached_property
+    def _capacities(self) -> Any:
+        return tuple(capacities(self._kernel))
+
+    def _adopt(self, kernel: Kernel) -> None:
+        nin, written = len(self.interface.inputs), walk.written(kernel.body)
+        operands = kernel.buffers[: nin + len(self.interface.outputs)]
+        self._kernel, self._operands = kernel, tuple(buffer.name for buffer in operands)
+        self.dtypes = tuple(buffer.dtype for buffer in operands)
+        self.written_inputs = frozenset(k for k in range(nin) if operands[k].name in written)
+
+    def _hand_over(self, reason: str) -> None:
+        inputs, outputs = self.interface.inputs, self.interface.outputs
+        row = RowFunction(self.captured, self.interface, reason, (True,) * len(inputs + outputs))
+        opaque.require_fit(row)
+        typing = build.typing_of(row, self.options)
+        typed = tuple(
+            dataclasses.replace(each, dtype=dtype) for each, dtype in zip(outputs, typing.dtypes[len(inputs) :])
+        )
+        self._row = dataclasses.replace(row, interface=dataclasses.replace(self.interface, outputs=typed))
+        self._adopt(opaque.kernel(self._row, typing))
+        self.cuda_obstacle = reason
+
+    def _trust(self, reason: str) -> None:
+        """Python can run what did not lower, but nothing can then tell the types of its results."""
+        inputs, outputs = self.interface.inputs, self.interface.outputs
+        if any(each.dtype is None for each in outputs):
+            raise CompileError(f"{reason}\nSo the types of the outputs cannot be inferred: {opaque.GIVE_TYPES}")
+        self.dtypes = tuple(np.dtype(each.dtype) for each in inputs + outputs)
+        stored = stored_to(self.captured.function.__code__)
+        named = zip(inputs, self.captured.parameters)
+        self.written_inputs = frozenset(k for k, (each, name) in enumerate(named) if name in stored and not each.scalar)
+
+
+def _machine(device: int | None) -> Machine:
+    return Machine(cuda=False, processors=workers.count()) if device is None else devices.machine(device)

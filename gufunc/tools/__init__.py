@@ -1,0 +1,1 @@
+"""Tools around a ufunc that its calls do not need."""
