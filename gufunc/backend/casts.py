@@ -52,7 +52,7 @@ def from_bfloat16(bits: Value) -> Value:
 
 
 def to_bfloat16(x: Value) -> Value:
-    bits = cast(x, FLOAT32).view("uint32")
+    bits = _rounded_to_odd(x.real) if x.real.dtype == np.float64 else cast(x, FLOAT32).view("uint32")
     rounded = bits + (bits >> 16 & 1) + 0x7FFF
     return (rounded.unless((bits & MAGNITUDE) > INFINITY, bits | 0x400000) >> 16).resized("uint16")
 
@@ -83,7 +83,7 @@ def to_float16(x: Value) -> Value:
 
 
 def _rounded_to_odd(x: Value) -> Value:
-    """The bits of a float32 that rounds to the same float16 as the float64 `x`, which the nearest one may not."""
+    """The bits of a float32 that rounds to the same 16 bits as the float64 `x`, which the nearest one may not."""
     nearest = cast(x, FLOAT32)
     back, bits = cast(nearest, x.dtype), nearest.view("uint32")
     truncated = bits.unless(back.math("fabs") > x.math("fabs"), bits - 1)

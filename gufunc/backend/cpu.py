@@ -30,17 +30,11 @@ def compile_listing(
     listing: Listing, symbol: str, fastmath: bool | frozenset[str], run_row: Callable[..., None] | None = None
 ) -> tuple[bytes, bool]:
     """The code, and whether another process could use it. The entry point of launch `k` is `{symbol}_{k}`."""
-    context = cpu_target.target_context
-    library = context.codegen().create_library(symbol)
-    library.enable_object_caching()
-    names, modules = translate.define(listing, Flavour(cuda=False), run_row), []
-    for k, function in enumerate(listing.functions):
-        body = translate.lower(names[function.name], function, library, fastmath)
-        _add_entry(f"{symbol}_{k}", body, function, context if run_row else None)
-        modules.append(body.llvm.module)
     if listing.standalone:
-        return _object_code(modules), True
-    rtsys.initialize(context)
+        return native.target_machine().emit_object(optimised(listing, symbol, fastmath)), True
+    library, modules = _lowered(listing, symbol, fastmath, run_row)
+    library.enable_object_caching()
+    rtsys.initialize(cpu_target.target_context)
     for module in modules:
         library.add_ir_module(module)
     library.add_linking_library(rtsys.library)
@@ -64,8 +58,10 @@ def load_hosted(code: bytes) -> Callable[[str], int]:
     return library.get_pointer_to_function  # type: ignore[no-any-return]
 
 
-def _object_code(modules: list[ir.Module]) -> bytes:
-    machine = native.target_machine()
+@global_compiler_lock
+def optimised(listing: Listing, symbol: str = "gufunc", fastmath: bool | frozenset[str] = False) -> llvm.ModuleRef:
+    """The LLVM module of a listing that stands alone."""
+    machine, (_, modules) = native.target_machine(), _lowered(listing, symbol, fastmath, None)
     whole, *others = (llvm.parse_assembly(str(module)) for module in modules)
     for other in others:
         whole.link_in(other)
@@ -75,7 +71,21 @@ def _object_code(modules: list[ir.Module]) -> bytes:
     tuning.loop_vectorization = tuning.slp_vectorization = True
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(whole, passes)
-    return machine.emit_object(whole)  # type: ignore[no-any-return]
+    return whole
+
+
+def _lowered(
+    listing: Listing, symbol: str, fastmath: bool | frozenset[str], run_row: Callable[..., None] | None
+) -> tuple[Any, list[ir.Module]]:
+    """Numba's library of what the launches call, and a module for each launch."""
+    context = cpu_target.target_context
+    library = context.codegen().create_library(symbol)
+    names, modules = translate.define(listing, Flavour(cuda=False), run_row), []
+    for k, function in enumerate(listing.functions):
+        body = translate.lower(names[function.name], function, library, fastmath)
+        _add_entry(f"{symbol}_{k}", body, function, context if run_row else None)
+        modules.append(body.llvm.module)
+    return library, modules
 
 
 def _add_entry(name: str, body: translate.Lowered, function: Function, raising: Any) -> None:

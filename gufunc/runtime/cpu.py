@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,8 +23,7 @@ class CpuPlan(CompiledPlan):
         # Printed lines and Numba's random numbers must come in the order of the rows.
         self.most_workers = 1 if self.listing.prints or self.row else most_workers
 
-    @cached_property
-    def run(self) -> Callable[..., object]:
+    def _runner(self) -> Callable[..., object]:
         entries = build.for_cpu(self.listing, self.options, self.row)
         tables = [np.array(positions, np.int64) for positions in self.positions]
         launches = list(zip(entries, tables, self.blocks))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from gufunc.backend import build
 from gufunc.backend.listing import Listing, is_half
 from gufunc.runtime import devices, reports
-from gufunc.runtime.plan import CompiledPlan, counted
+from gufunc.runtime.plan import CompiledPlan, counted, once
 
 MOST_BLOCKS = 2**31 - 1
 
@@ -26,13 +25,12 @@ class CudaPlan(CompiledPlan):
         super().__init__(*arguments)
         self.device = device
 
-    @cached_property
+    @once
     def kernels(self) -> list[Any]:
         cubin = build.for_cuda(self.listing, self.options, self.row, devices.capability(self.device))
         return [_module(cubin, self.device).get_function(f"launch_{k}") for k in range(len(self.listing.functions))]
 
-    @cached_property
-    def run(self) -> Callable[..., object]:
+    def _runner(self) -> Callable[..., object]:
         if max(self.blocks, default=0) > MOST_BLOCKS:
             raise ValueError(f"this call needs {max(self.blocks):,} blocks, more than a GPU takes; split the arrays")
         launches = [

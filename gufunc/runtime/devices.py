@@ -68,9 +68,8 @@ def _too_old(found: tuple[int, int]) -> str | None:
 
 
 def capability(device: int) -> tuple[int, int]:
-    runtime = cupy().cuda.runtime
-    names = runtime.cudaDevAttrComputeCapabilityMajor, runtime.cudaDevAttrComputeCapabilityMinor
-    return runtime.deviceGetAttribute(names[0], device), runtime.deviceGetAttribute(names[1], device)
+    digits = cupy().cuda.Device(device).compute_capability
+    return int(digits[:-1]), int(digits[-1])
 
 
 @functools.cache

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -15,6 +14,18 @@ from gufunc.ir.evaluate import evaluate
 from gufunc.ir.nodes import Expr, Space
 from gufunc.options import Options
 from gufunc.schedule import Arrangement
+
+T = TypeVar("T")
+
+
+class once(Generic[T]):
+    """A cached property. That of Python 3.11 holds a lock for all instances, which a forked child may never get."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        return self if instance is None else vars(instance).setdefault(self.compute.__name__, self.compute(instance))  # type: ignore[return-value]
 
 
 class Plan(abc.ABC):
@@ -26,10 +37,13 @@ class Plan(abc.ABC):
         """`arrays` holds, for each operand, an array that lies as the geometry says, or a NumPy scalar."""
         self.run(*arrays)
 
-    @property
-    @abc.abstractmethod
+    @once
     def run(self) -> Callable[..., object]:
         """The same as a call, with an argument for each operand. Getting it may compile; calling it costs least."""
+        return self._runner()
+
+    @abc.abstractmethod
+    def _runner(self) -> Callable[..., object]: ...
 
     @abc.abstractmethod
     def explain(self) -> str: ...
@@ -50,22 +64,22 @@ class CompiledPlan(Plan):
         self.options, self.row = options, row
         self.overwritten = tuple(name in arrangement.overwritten for name in operands)
 
-    @cached_property
+    @once
     def blocks(self) -> list[int]:
         return [self._value(launch.blocks) for launch in self.arrangement.program.launches]
 
-    @cached_property
+    @once
     def workspaces(self) -> dict[str, int]:
         """The size of each, in bytes."""
         buffers = [buffer for buffer in self.arrangement.program.buffers if buffer.space is Space.WORKSPACE]
         return {buffer.name: max(self._value(buffer.shape[0]), 1) * buffer.dtype.itemsize for buffer in buffers}
 
-    @cached_property
+    @once
     def constants(self) -> dict[str, np.generic]:
         values, parameters = self.arrangement.values, self.arrangement.program.parameters
         return {var.name: var.dtype.type(values[var.name]) for var in parameters if var.name not in self.operands}
 
-    @cached_property
+    @once
     def positions(self) -> list[list[int]]:
         """For each launch, where its arguments are in the frame."""
         errors = [ERRORS.name] * bool(self.listing.raises)

@@ -23,8 +23,7 @@ class PythonPlan(Plan):
         self.parameters = interface.inputs + interface.outputs
         self.overwritten = (False,) * len(self.parameters)
 
-    @property
-    def run(self) -> Callable[..., object]:
+    def _runner(self) -> Callable[..., object]:
         return self._rows
 
     def explain(self) -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
-from functools import cached_property
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,11 @@ from gufunc.options import Options
 from gufunc.runtime import devices, opaque, workers
 from gufunc.runtime.cpu import CpuPlan
 from gufunc.runtime.cuda import CudaPlan
-from gufunc.runtime.plan import Plan
+from gufunc.runtime.plan import Plan, once
 from gufunc.runtime.python import PythonPlan, stored_to
 from gufunc.runtime.sized import SizedPlan, with_sizes
 from gufunc.runtime.views import core_shape, is_contiguous
+from gufunc.runtime.widen import widened
 from gufunc.schedule import arrange, candidates, capacities
 from gufunc.schedule.geometry import Geometry, Machine
 
@@ -73,6 +75,14 @@ class Routine:
         sized = with_sizes(geometry, self._capacities)
         return candidates(self._kernel, sized, _machine(device), strict=self.options.strict)
 
+    def widened(self, stored: Mapping[int, np.dtype]) -> Routine | None:
+        """The same routine on outputs that lie in memory as these wider dtypes, if the kernel is compiled from the IR."""
+        if self.interpreted or self._row:
+            return None
+        routine = copy.copy(self)
+        routine._adopt(widened(self._kernel, stored))
+        return routine
+
     def core_shapes(self, geometry: Geometry) -> list[tuple[int, ...]]:
         return [core_shape(each, geometry) for each in self.interface.inputs + self.interface.outputs]
 
@@ -91,7 +101,7 @@ class Routine:
             self._listings[id(program)] = program, print_program(program, machine.cuda)
         return self._listings[id(program)][1]
 
-    @cached_property
+    @once
     def _capacities(self) -> Any:
         return tuple(capacities(self._kernel))
 

@@ -41,8 +41,7 @@ class SizedPlan(Plan):
         self._loaded = {name: k for k, name in enumerate(operands) if name in loaded}
         self._plan = functools.lru_cache(MOST_PLANS)(lambda values: plan(with_sizes(geometry, capacities, values)))
 
-    @property
-    def run(self) -> Callable[..., object]:
+    def _runner(self) -> Callable[..., object]:
         return lambda *arrays: self._plan(self._largest(arrays)).run(*arrays)
 
     def explain(self) -> str:
