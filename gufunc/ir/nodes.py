@@ -98,11 +98,26 @@ class If(Statement):
 
 
 @dataclass(frozen=True)
+class Bins:
+    """Makes a fold one of `count` like folds, of which each iteration picks some by index.
+
+    The loop's body keeps the k-th state variable in `buffers[k]`. Between loops, bin `counter` has it in `homes[k]`,
+    or starts from that value if it is a constant.
+    """
+
+    buffers: tuple[str, ...]
+    count: Expr
+    counter: Var
+    homes: tuple[Load | Const, ...]
+
+
+@dataclass(frozen=True)
 class Fold:
     """State that pieces of a loop may each compute for themselves.
 
     The first piece starts from the incoming `state` and the others from `seed`. `combine` merges another piece's
-    state, given in `other`, into `state`. If the fold is `ordered`, `other` must come from the piece that follows.
+    state, given in `other`, into `state`. In a `scan`, `other` must come from the piece that follows, and each
+    iteration must start from the state that all those before it leave.
     """
 
     kind: str
@@ -110,7 +125,8 @@ class Fold:
     seed: tuple[Expr, ...]
     other: tuple[Var, ...]
     combine: Body
-    ordered: bool = False
+    scan: bool = False
+    bins: Bins | None = None
 
 
 @dataclass(frozen=True)
@@ -251,7 +267,7 @@ class Buffer:
     data: bytes = field(default=b"", repr=False)  # a constant's elements, in C order
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kernel:
     """What happens to one row. The operands come first in `buffers`, in the order of the call."""
 

@@ -85,3 +85,13 @@ def all_of(*tests: Expr) -> Expr:
 
 def is_op(value: Expr, *names: str) -> bool:
     return isinstance(value, Op) and value.name in names
+
+
+def unwidened(value: Expr) -> Expr:
+    """`value` without a cast that loses nothing, from a dtype that has arithmetic of its own."""
+    if not isinstance(value, Op) or value.name != "cast":
+        return value
+    narrow, wide = value.args[0].dtype, value.dtype
+    computes = narrow.kind in "iu" or narrow == np.float32
+    lossless = wide.kind in "iuf" and wide.itemsize > narrow.itemsize and np.can_cast(narrow, wide)
+    return value.args[0] if computes and lossless else value

@@ -1,0 +1,156 @@
+"""What is known of the integers at a point of a kernel, and the inequalities that follow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from gufunc.ir.affine import Operand, Polynomial, polynomial
+from gufunc.ir.nodes import INDEX, Body, Const, Expr, For, Op, Var
+from gufunc.ir.ops import FALSE, TRUE, is_op
+from gufunc.ir.walk import assigned, loads, variables
+
+_LARGEST = 2**63 - 1
+_DEPTH = 12  # substitutions in one proof
+_NEGATION = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Inclusive limits of an atom. Those of a higher `rank` may be stated in terms of the lower ones."""
+
+    rank: int = 1
+    lower: tuple[Polynomial, ...] = ()
+    upper: tuple[Polynomial, ...] = ()
+    multiple: int = 1
+
+
+@dataclass(frozen=True)
+class Facts:
+    bounds: Mapping[Expr, Bounds] = field(default_factory=dict)
+
+    def given(self, atom: Expr, least: Operand, most: Operand = 2**62, multiple: int = 1) -> Facts:
+        """With an atom that never changes, such as a size."""
+        return Facts({**self.bounds, atom: Bounds(0, (polynomial(least),), (polynomial(most),), multiple)})
+
+    def dividing(self, atom: Expr, multiple: int) -> Facts:
+        """With an atom that is a multiple of `multiple`, and may have any sign."""
+        return Facts({**self.bounds, atom: Bounds(0, multiple=multiple)})
+
+    def contains(self, shape: tuple[Expr, ...], index: tuple[Expr, ...]) -> bool:
+        return all(self.nonnegative(i) and self.at_most(polynomial(i) + 1, n) for i, n in zip(index, shape))
+
+    def counting(self, counter: Var, start: Expr, stop: Expr, multiple: int = 1) -> Facts:
+        """With a new innermost counter."""
+        lower = (polynomial(start),) if self._exact(start) else ()
+        upper = (polynomial(stop) - 1,) if self._exact(stop) else ()
+        return Facts({**self.bounds, counter: Bounds(len(self.bounds) + 2, lower, upper, multiple)})
+
+    def inside(self, loop: For) -> Facts:
+        multiple = math.gcd(self.multiple(loop.start), self.multiple(loop.step))
+        return self.counting(loop.counter, loop.start, loop.stop, multiple)
+
+    def assuming(self, test: Expr, holds: bool, throughout: Body = ()) -> Facts:
+        """With the outcome of `test`, as far as it stays true while `throughout` runs."""
+        if not isinstance(test, Op):
+            return self
+        if test.name == "not":
+            return self.assuming(test.args[0], not holds, throughout)
+        if test.name == ("and" if holds else "or"):
+            return self.assuming(test.args[0], holds, throughout).assuming(test.args[1], holds, throughout)
+        if not self._comparable(test) or variables(test) & assigned(throughout):
+            return self
+        name, gap = test.name if holds else _NEGATION[test.name], polynomial(test.args[0]) - test.args[1]
+        if name == "ne":
+            name = "gt" if self.nonnegative(gap) else name
+        facts = self
+        for known in {"lt": [-gap - 1], "le": [-gap], "gt": [gap - 1], "ge": [gap], "eq": [gap, -gap], "ne": []}[name]:
+            facts = facts._with_nonnegative(known)
+        return facts
+
+    def decide(self, test: Op) -> Const | None:
+        """The value of an integer comparison, if it is always the same."""
+        if not self._comparable(test):
+            return None
+        gap = polynomial(test.args[0]) - test.args[1]
+        for name, outcome in (test.name, TRUE), (_NEGATION[test.name], FALSE):
+            ways = {"lt": [-gap - 1], "le": [-gap], "gt": [gap - 1], "ge": [gap], "ne": [gap - 1, -gap - 1]}
+            if gap.constant == 0 if name == "eq" else any(map(self.nonnegative, ways[name])):
+                return outcome
+        return None
+
+    def at_most(self, small: Operand, large: Operand) -> bool:
+        return self.nonnegative(polynomial(large) - small)
+
+    def nonnegative(self, value: Operand, depth: int = _DEPTH) -> bool:
+        """Whether `value` is provably at least 0, by replacing its atoms with their limits, innermost first."""
+        value = polynomial(value)
+        if value.constant is not None or not depth:
+            return value.constant is not None and value.constant >= 0
+        atom = max(value.atoms, key=self._rank)
+        factor, rest = value.split(atom)
+        rising = self.nonnegative(factor, depth - 1)
+        if not rising and not self.nonnegative(-factor, depth - 1):
+            return False
+        if isinstance(atom, Op) and atom.name in ("min", "max") and all(map(self._exact, atom.args)):
+            enough = any if (atom.name == "max") == rising else all
+            return enough(self.nonnegative(factor * arg + rest, depth - 1) for arg in atom.args)
+        bounds = self._bounds_of(atom)
+        limits = bounds.lower if rising else bounds.upper
+        return any(self.nonnegative(factor * limit + rest, depth - 1) for limit in limits)
+
+    def multiple(self, value: Operand) -> int:
+        """A number that divides `value`. It is 0 for 0, which every number divides."""
+        terms = polynomial(value).terms
+        return math.gcd(*(factor * math.prod(map(self._multiple_of, monomial)) for monomial, factor in terms))
+
+    def ceiling(self, value: Operand) -> int | None:
+        """A constant that `value` never exceeds: itself if it is one, else a power of two."""
+        value = polynomial(value)
+        if value.constant is not None:
+            return value.constant
+        return next((2**power for power in range(17) if self.at_most(value, 2**power)), None)
+
+    def _multiple_of(self, atom: Expr) -> int:
+        if isinstance(atom, Op) and atom.name in ("min", "max"):
+            return math.gcd(*map(self.multiple, atom.args))
+        return self.bounds.get(atom, Bounds()).multiple
+
+    def _rank(self, atom: Expr) -> tuple[int, bool]:
+        ranks = (self.bounds.get(var, Bounds()).rank for var in variables(atom))
+        return max(ranks, default=0), not isinstance(atom, Var)
+
+    def _bounds_of(self, atom: Expr) -> Bounds:
+        known = self.bounds.get(atom, Bounds())
+        if not isinstance(atom, Op) or not atom.args or not all(map(self._exact, atom.args)):
+            return known
+        first, last, zero = polynomial(atom.args[0]), polynomial(atom.args[-1]), (polynomial(0),)
+        if atom.name == "imod" or (atom.name == "mod" and self.nonnegative(last - 1)):
+            return replace(known, lower=known.lower + zero, upper=(*known.upper, last - 1))
+        if atom.name == "idiv" or (atom.name == "floordiv" and self.nonnegative(first) and self.nonnegative(last)):
+            return replace(known, lower=known.lower + zero, upper=(*known.upper, first))
+        return known
+
+    def _with_nonnegative(self, value: Polynomial) -> Facts:
+        if not value.atoms:
+            return self
+        atom = max(value.atoms, key=self._rank)
+        factor, rest = value.split(atom)
+        known = self.bounds.get(atom, Bounds())
+        if factor.constant == 1:
+            known = replace(known, lower=(-rest, *known.lower))
+        elif factor.constant == -1:
+            known = replace(known, upper=(rest, *known.upper))
+        return Facts({**self.bounds, atom: known})
+
+    def _comparable(self, test: Op) -> bool:
+        return test.name in _NEGATION and all(map(self._exact, test.args))
+
+    def _exact(self, value: Expr) -> bool:
+        """Whether `value` equals its polynomial: the user's arithmetic wraps, and a load may change."""
+        if value.dtype != INDEX or loads(value):
+            return False
+        if not is_op(value, "add", "sub", "mul", "neg"):
+            return True
+        return self.at_most(value, _LARGEST) and self.at_most(-_LARGEST, value)

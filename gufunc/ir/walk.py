@@ -1,0 +1,205 @@
+"""Visits and rewrites of expressions and statements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from gufunc.ir.nodes import (
+    Assign,
+    Barrier,
+    Block,
+    Body,
+    Break,
+    Call,
+    Copy,
+    Effect,
+    Expr,
+    For,
+    If,
+    Load,
+    Op,
+    Stmt,
+    Store,
+    Var,
+    While,
+)
+
+
+def subexpressions(value: Expr) -> Iterator[Expr]:
+    """`value` and everything in it."""
+    pending = [value]
+    while pending:
+        yield (value := pending.pop())
+        if isinstance(value, Op):
+            pending += reversed(value.args)
+        elif isinstance(value, Load):
+            pending += reversed(value.index)
+
+
+def operands(statement: Stmt) -> tuple[Expr, ...]:
+    """The expressions of a statement itself, without those of its bodies."""
+    match statement:
+        case Assign():
+            return (statement.value,)
+        case Store():
+            return (*statement.index, statement.value)
+        case If():
+            return (statement.test,)
+        case For():
+            return statement.start, statement.stop, statement.step
+        case Effect():
+            return statement.args
+        case Copy():
+            return (*statement.to, *statement.at)
+        case Barrier() if statement.mask is not None:
+            return (statement.mask,)
+    return ()
+
+
+def bodies(statement: Stmt) -> tuple[Body, ...]:
+    if isinstance(statement, If):
+        return statement.then, statement.orelse
+    return (statement.body,) if isinstance(statement, For | While | Block) else ()
+
+
+def statements(body: Body) -> Iterator[Stmt]:
+    """Every statement at any depth, in the order of the source."""
+    for statement in body:
+        yield statement
+        for inner in bodies(statement):
+            yield from statements(inner)
+
+
+def expressions(body: Body) -> Iterator[Expr]:
+    """Every expression and subexpression at any depth."""
+    for statement in statements(body):
+        for value in operands(statement):
+            yield from subexpressions(value)
+
+
+def loops(body: Body) -> Iterator[For]:
+    return (statement for statement in statements(body) if isinstance(statement, For))
+
+
+def variables(*values: Expr) -> set[Var]:
+    return {part for value in values for part in subexpressions(value) if isinstance(part, Var)}
+
+
+def loads(*values: Expr) -> list[Load]:
+    return [part for value in values for part in subexpressions(value) if isinstance(part, Load)]
+
+
+def assigned(body: Body) -> set[Var]:
+    """The variables that `body` changes, with its loops' counters."""
+    return {s.var if isinstance(s, Assign) else s.counter for s in statements(body) if isinstance(s, Assign | For)}
+
+
+def written(body: Body) -> set[str]:
+    """The buffers that `body` may store to."""
+    names = set()
+    for statement in statements(body):
+        if isinstance(statement, Store):
+            names.add(statement.buffer)
+        elif isinstance(statement, Copy):
+            names.add(statement.target)
+        elif isinstance(statement, Effect) and isinstance(statement.action, Call):
+            names.update(statement.action.written)
+    return names
+
+
+def read(body: Body) -> set[str]:
+    """The buffers that `body` may load from."""
+    names = {value.buffer for value in expressions(body) if isinstance(value, Load)}
+    for statement in statements(body):
+        if isinstance(statement, Copy):
+            names.add(statement.source)
+        elif isinstance(statement, Effect) and isinstance(statement.action, Call):
+            names.update(statement.action.operands)
+    return names
+
+
+def breaks(body: Body) -> bool:
+    """Whether `body` may leave the loop that it stands in."""
+    return any(isinstance(s, Break) or (isinstance(s, If) and breaks(s.then + s.orelse)) for s in body)
+
+
+def in_order(unordered: Iterable[Var]) -> list[Var]:
+    """Sorted, since the printed source is a cache key and must not follow a set's order."""
+    return sorted(unordered, key=lambda var: var.name)
+
+
+def rewrite(value: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """Applies `change` to every subexpression, innermost first."""
+    if isinstance(value, Op):
+        value = Op(value.name, tuple(rewrite(arg, change) for arg in value.args), value.dtype)
+    elif isinstance(value, Load):
+        value = Load(value.buffer, tuple(rewrite(arg, change) for arg in value.index), value.dtype)
+    return change(value)
+
+
+def substitute(value: Expr, values: Mapping[Var, Expr]) -> Expr:
+    return rewrite(value, lambda part: values.get(part, part) if isinstance(part, Var) else part)
+
+
+def with_operands(statement: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
+    """`statement` with `change` applied to each of its `operands`."""
+    match statement:
+        case Assign():
+            return replace(statement, value=change(statement.value))
+        case Store():
+            return replace(statement, index=tuple(map(change, statement.index)), value=change(statement.value))
+        case If():
+            return replace(statement, test=change(statement.test))
+        case For():
+            start, stop, step = map(change, operands(statement))
+            return replace(statement, start=start, stop=stop, step=step)
+        case Effect():
+            return replace(statement, args=tuple(map(change, statement.args)))
+        case Copy():
+            return replace(statement, to=tuple(map(change, statement.to)), at=tuple(map(change, statement.at)))
+        case Barrier() if statement.mask is not None:
+            return replace(statement, mask=change(statement.mask))
+    return statement
+
+
+def with_bodies(statement: Stmt, change: Callable[[Body], Body]) -> Stmt:
+    if isinstance(statement, If):
+        return replace(statement, then=change(statement.then), orelse=change(statement.orelse))
+    if isinstance(statement, For | While | Block):
+        return replace(statement, body=change(statement.body))
+    return statement
+
+
+def rewrite_statements(body: Body, change: Callable[[Stmt], Body]) -> Body:
+    """Replaces every statement by `change` of it, innermost first."""
+    inside = (with_bodies(statement, lambda inner: rewrite_statements(inner, change)) for statement in body)
+    return tuple(new for statement in inside for new in change(statement))
+
+
+def rewrite_expressions(body: Body, change: Callable[[Expr], Expr]) -> Body:
+    return rewrite_statements(body, lambda statement: (with_operands(statement, lambda e: rewrite(e, change)),))
+
+
+def substitute_all(body: Body, values: Mapping[Var, Expr]) -> Body:
+    return rewrite_expressions(body, lambda part: values.get(part, part) if isinstance(part, Var) else part)
+
+
+def redirect(body: Body, change: Callable[[Load], Expr]) -> Body:
+    """Moves loads and stores to the element or variable that `change` gives for their element."""
+
+    def store(statement: Stmt) -> Body:
+        if not isinstance(statement, Store):
+            return (statement,)
+        place = change(target(statement))
+        if isinstance(place, Var):
+            return (Assign(place, statement.value, line=statement.line),)
+        assert isinstance(place, Load)
+        return (replace(statement, buffer=place.buffer, index=place.index),)
+
+    return rewrite_statements(rewrite_expressions(body, lambda e: change(e) if isinstance(e, Load) else e), store)
+
+
+def target(store: Store) -> Load:
+    """The element that `store` writes."""
+    return Load(store.buffer, store.index, store.value.dtype)

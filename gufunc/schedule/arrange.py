@@ -1,0 +1,77 @@
+"""From a kernel and the geometry of a call to a program and its parameters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gufunc.analysis.coverage import overwritten
+from gufunc.analysis.facts import Facts
+from gufunc.ir import walk
+from gufunc.ir.nodes import Expr, Kernel, Program, Var
+from gufunc.ir.ops import const
+from gufunc.schedule.choose import Chooser
+from gufunc.schedule.classes import classify
+from gufunc.schedule.geometry import Geometry, Machine
+from gufunc.schedule.notes import notes
+from gufunc.schedule.prepare import prepare
+from gufunc.schedule.schedule import Schedule
+from gufunc.transform.memory import Inapplicable
+from gufunc.transform.simplify import tidy
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    program: Program
+    values: dict[str, int]  # of the parameters, other than by-value operands
+    schedule: Schedule
+    overwritten: frozenset[str]  # operands whose every element is written before it is read
+    notes: tuple[str, ...]
+
+
+def arrange(
+    kernel: Kernel,
+    geometry: Geometry,
+    machine: Machine,
+    *,
+    strict: bool = False,
+    schedule: Schedule | None = None,
+    tile: int | None = None,
+) -> Arrangement:
+    chooser = _chooser(kernel, geometry, machine, strict)
+    if schedule is None:
+        schedule = next(each for each in chooser.schedules() if _applies(chooser, each))
+    elif not isinstance(schedule, Schedule):
+        raise TypeError(f"{kernel.name}: schedule= takes a value that tune() returned, not {schedule!r}")
+    try:
+        program = chooser.program(schedule)
+    except Inapplicable as reason:
+        raise ValueError(f"{kernel.name}: the schedule '{schedule}' does not apply to this call: {reason}") from None
+    return Arrangement(program, chooser.parameters(schedule), schedule, _overwritten(chooser), notes(chooser.row))
+
+
+def candidates(kernel: Kernel, geometry: Geometry, machine: Machine, *, strict: bool = False) -> tuple[Schedule, ...]:
+    """Every schedule that is worth trying on the call, the default first."""
+    chooser = _chooser(kernel, geometry, machine, strict)
+    return tuple(schedule for schedule in dict.fromkeys(chooser.schedules()) if _applies(chooser, schedule))
+
+
+def _chooser(kernel: Kernel, geometry: Geometry, machine: Machine, strict: bool) -> Chooser:
+    call, values = classify(kernel, geometry)
+    return Chooser(prepare(kernel, call.sizes, machine.cuda and not strict, strict), call, values, machine)
+
+
+def _applies(chooser: Chooser, schedule: Schedule) -> bool:
+    try:
+        chooser.program(schedule)
+    except Inapplicable:
+        return False
+    return True
+
+
+def _overwritten(chooser: Chooser) -> frozenset[str]:
+    """At the call's own sizes, which also settles how computed ones such as `n - 1` relate."""
+    row, facts = chooser.row, Facts()
+    sizes: dict[Var, Expr] = {each.var: const(chooser.values[each.var.name]) for each in chooser.call.sizes}
+    for var, value in sizes.items():
+        facts = facts.given(var, value, value)
+    return overwritten(tidy(walk.substitute_all(row.body, sizes), facts), row.operands, facts)

@@ -1,0 +1,123 @@
+"""Estimates a row's instructions at the sizes of one call, and so picks the loops that lanes share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gufunc.ir import walk
+from gufunc.ir.affine import polynomial
+from gufunc.ir.evaluate import evaluate
+from gufunc.ir.nodes import Body, Expr, Fold, For, If, Load, Stmt, Store, Var, While
+from gufunc.ir.ops import const
+from gufunc.schedule.prepare import Row
+from gufunc.transform.memory import WARP, Memory
+from gufunc.transform.reorder import nest
+
+# In instructions. These rank schedules, and are no timings.
+_SCATTERED = 8  # an access whose lanes each touch a sector of their own
+_STAGED = 4  # one that passes through a shared tile
+_MERGE = 30  # combining a fold over a team
+_SCAN = 12  # for each iteration of a scan
+_JOINED = 10  # recovering the counters of a collapsed nest
+_UNKNOWN_TRIPS = 32
+
+
+@dataclass(frozen=True)
+class Plan:
+    cost: float = 0  # of one thread
+    depths: Mapping[Var, int] = field(default_factory=dict)  # as `parallelise` takes them
+    trips: Mapping[Var, int] = field(default_factory=dict)  # of each of those
+
+    def __add__(self, other: Plan) -> Plan:
+        return Plan(self.cost + other.cost, {**self.depths, **other.depths}, {**self.trips, **other.trips})
+
+    def times(self, factor: float) -> Plan:
+        return Plan(self.cost * factor, self.depths, self.trips)
+
+
+class Estimator:
+    def __init__(self, row: Row, memory: Memory, values: Mapping[str, int], shared_bytes: int) -> None:
+        self.row, self.memory, self.shared_bytes = row, memory, shared_bytes
+        self._values = dict(values)
+
+    def alone(self, body: Body | None = None) -> float:
+        """The cost of a row, or of part of it, to one thread whose neighbours have the next rows."""
+        return self._serial(self.row.body if body is None else body, None)
+
+    def shared(self, lanes: int, outermost: bool = False) -> Plan:
+        """The cheapest way for `lanes` to share a row. With `outermost`, outer loops win whatever they cost."""
+        return self._body(self.row.body, lanes, True, outermost)
+
+    def trips(self, loop: For) -> int:
+        """Also puts the loop's counter in the middle of its range, for the loops inside it."""
+        start, count = self.value(loop.start), self.value((polynomial(loop.stop) - loop.start).expr)
+        trips = max(count, 0) if count is not None else max(_UNKNOWN_TRIPS, self.value(loop.stop) or 0)
+        self._values[loop.counter.name] = (start or 0) + trips // 2
+        return trips
+
+    def value(self, expression: Expr) -> int | None:
+        known = all(var.name in self._values for var in walk.variables(expression)) and not walk.loads(expression)
+        return int(evaluate(expression, self._values)) if known else None
+
+    def _body(self, body: Body, lanes: int, top: bool, outermost: bool) -> Plan:
+        plan = Plan()
+        for statement in body:
+            if isinstance(statement, For):
+                plan += self._loop(statement, lanes, top, outermost)
+            else:
+                inner = (
+                    self._body(b, lanes, top and isinstance(statement, If), outermost) for b in walk.bodies(statement)
+                )
+                plan += sum(inner, Plan(1)).times(_UNKNOWN_TRIPS if isinstance(statement, While) else 1)
+        return plan
+
+    def _loop(self, loop: For, lanes: int, top: bool, outermost: bool) -> Plan:
+        trips = self.trips(loop)
+        serial = self._body(loop.body, lanes, False, outermost).times(trips)
+        folds = self.row.verdicts[loop.counter].folds
+        if not all(self._fits(fold, lanes) for fold in folds):
+            return serial
+        options, trips = [], 1
+        for depth, inner in enumerate(nest(loop, self.row.verdicts), 1):
+            trips *= self.trips(inner)
+            each = self._serial(inner.body, inner.counter) + _JOINED * (depth - 1) + _SCAN * any(f.scan for f in folds)
+            cost = math.ceil(trips / lanes) * each + _MERGE * len(folds)
+            options.append(Plan(cost, {loop.counter: depth}, {loop.counter: trips}))
+        if options and top and outermost:
+            return options[-1]
+        if not (options and top) or serial.depths:
+            options.append(serial)
+        return min(options, key=lambda option: option.cost)
+
+    def _fits(self, fold: Fold, lanes: int) -> bool:
+        if not fold.bins:
+            return not fold.scan or lanes <= WARP
+        room = self.memory.facts.ceiling(fold.bins.count)
+        size = sum(var.dtype.itemsize for var in fold.state) * (WARP + WARP // lanes)
+        return 1 < lanes <= WARP and room is not None and room * size <= self.shared_bytes
+
+    def _serial(self, body: Body, across: Var | None) -> float:
+        return sum(self._statement(statement, across) for statement in body)
+
+    def _statement(self, statement: Stmt, across: Var | None) -> float:
+        elements = walk.loads(*walk.operands(statement)) + (
+            [walk.target(statement)] if isinstance(statement, Store) else []
+        )
+        repeats = (
+            self.trips(statement)
+            if isinstance(statement, For)
+            else _UNKNOWN_TRIPS
+            if isinstance(statement, While)
+            else 1
+        )
+        inside = sum(self._serial(body, across) for body in walk.bodies(statement))
+        return 2 + sum(self._access(element, across) for element in elements) + repeats * inside
+
+    def _access(self, element: Load, across: Var | None) -> float:
+        view = self.memory.views[element.buffer]
+        if across is None:
+            return 1 if view.spacing in (None, const(0), const(1)) else _STAGED
+        slope = self.memory.address(element).slope(across)
+        return 1 if slope is None or slope.constant in (-1, 0, 1) else _SCATTERED

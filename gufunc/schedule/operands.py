@@ -1,0 +1,66 @@
+"""Lays out the operands of a class of calls in a `Memory`, and finds a row's elements in them."""
+
+from __future__ import annotations
+
+from gufunc.ir import walk
+from gufunc.ir.affine import minus, plus, polynomial, times
+from gufunc.ir.nodes import INDEX, Assign, Body, Expr, Load, Stmt, Var
+from gufunc.ir.ops import op
+from gufunc.schedule.classes import CallClass
+from gufunc.schedule.prepare import Row
+from gufunc.transform.bind import ROW, ROWS, SEAT, SEATS, TASK_ROWS, TOP, Binding
+from gufunc.transform.cut import CHUNK, CHUNKS
+from gufunc.transform.memory import Memory, View
+from gufunc.transform.streams import MOST_ELEMENTS
+
+
+def bind_operands(row: Row, call: CallClass) -> Binding:
+    facts = row.facts
+    for var in call.multiples:
+        facts = facts.dividing(var, MOST_ELEMENTS)
+    for var, least in (ROW, 0), (TOP, 0), (SEAT, 0), (CHUNK, 0), (ROWS, 1), (SEATS, 1), (CHUNKS, 1):
+        facts = facts.given(var, least)
+    memory = Memory(facts)
+    locate, indices = _loop_indices(call)
+    for buffer in row.buffers.values():
+        memory.declare(buffer)
+    for buffer, operand in zip(row.operands, call.operands):
+        even = len(operand.loop_strides) == 1
+        offset = plus(*map(times, [ROW] if even else indices, operand.loop_strides))
+        if polynomial(offset).constant is None:
+            start = Var(f"{buffer.name}.row", INDEX)
+            memory.facts = memory.facts.dividing(start, facts.multiple(offset))
+            locate, offset = (*locate, Assign(start, offset)), start
+        spacing = operand.loop_strides[0] if even else None
+        memory.declare(buffer, View(buffer.name, offset, operand.core_strides, operand.aligned, spacing))
+        if operand.by_value:
+            del memory.buffers[buffer.name]
+    strides = walk.variables(
+        *(stride for operand in call.operands for stride in operand.loop_strides + operand.core_strides)
+    )
+    sizes = {each.var for each in call.sizes}
+    parameters = {*strides, *sizes, *call.loop_shape, *_by_value(row, call).values(), ROWS, SEATS, TASK_ROWS, CHUNKS}
+    return Binding(memory, locate, frozenset(parameters), seated=False)
+
+
+def with_values(body: Body, row: Row, call: CallClass) -> Body:
+    """`body`, reading each by-value operand from its parameter."""
+    values = _by_value(row, call)
+    return walk.redirect(body, lambda element: values.get(element, element))
+
+
+def _by_value(row: Row, call: CallClass) -> dict[Load, Var]:
+    chosen = [buffer for buffer, operand in zip(row.operands, call.operands) if operand.by_value]
+    return {Load(buffer.name, (), buffer.dtype): Var(buffer.name, buffer.dtype) for buffer in chosen}
+
+
+def _loop_indices(call: CallClass) -> tuple[Body, list[Expr]]:
+    body: list[Stmt] = []
+    indices: list[Expr] = []
+    rest: Expr = ROW
+    for length in reversed(call.loop_shape[1:]):
+        outer = Var(f"{length.name}.outer", INDEX)
+        body.append(Assign(outer, op("idiv", rest, length)))
+        indices.insert(0, minus(rest, times(outer, length)))
+        rest = outer
+    return tuple(body), [rest, *indices]

@@ -1,0 +1,31 @@
+"""A schedule: the small frozen value that names a recipe."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+
+class Kind(enum.Enum):
+    SERIAL = "one row after another in each thread, as the source has it"
+    STAGED = "a thread for each row, with the warp's rows staged in shared memory"
+    LANES = "{lanes} lanes for each row"
+    CHUNKS = "each long loop cut into chunks, with {lanes} lanes for each chunk"
+    ACROSS = "lanes across adjacent rows, with each long loop cut into chunks"
+    TILES = "tiles of {height} by {width} in shared memory, {side} by {side} in each thread's registers"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    kind: Kind
+    lanes: int = 1
+    holds: bool = False  # rows that are used more than once stay in registers
+    tile: tuple[int, int, int] = (1, 1, 1)  # height, width and side
+
+    def __str__(self) -> str:
+        height, width, side = self.tile
+        text = self.kind.value.format(lanes=self.lanes, height=height, width=width, side=side)
+        return f"{text}, with reused rows in registers" if self.holds else text
+
+
+SERIAL = Schedule(Kind.SERIAL)

@@ -1,0 +1,1 @@
+"""General rewrites of the IR, from which schedules are made."""

@@ -1,0 +1,170 @@
+"""Ties rows to blocks and threads, gives each team its temporaries, and finishes the program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from gufunc.analysis.liveness import exposed
+from gufunc.ir import walk
+from gufunc.ir.affine import ceil_div, minus, plus, polynomial, times
+from gufunc.ir.nodes import (
+    BOOL,
+    INDEX,
+    Assign,
+    Body,
+    Buffer,
+    Effect,
+    Expr,
+    For,
+    If,
+    Launch,
+    Program,
+    Raise,
+    Space,
+    Stmt,
+    Var,
+)
+from gufunc.ir.ops import BLOCK, THREAD, const, op
+from gufunc.transform.cut import CHUNK
+from gufunc.transform.memory import WARP, WIDEST, Inapplicable, Memory, View, dense_strides, volume
+from gufunc.transform.simplify import reduced, tidy
+from gufunc.transform.streams import MOST_ELEMENTS
+from gufunc.transform.team import SLOT, Team
+
+ROW, ROWS = Var("row.index", INDEX), Var("row.count", INDEX)
+TOP, LIVE = Var("row.top", INDEX), Var("row.live", BOOL)  # a warp's first row, and whether this lane has a row
+SEAT, SEATS = Var("seat.index", INDEX), Var("seat.count", INDEX)  # of the rows that have scratch at one time
+TASK_ROWS = Var("task.rows", INDEX)
+
+_THREADS = 128  # in a block of several teams
+_RESIDENT_THREADS = 512  # that must fit on a multiprocessor, which leaves each 128 registers
+
+
+@dataclass(frozen=True)
+class Binding:
+    """What the launches of one program have in common."""
+
+    memory: Memory
+    locate: Body  # finds the operands' offsets from ROW
+    parameters: frozenset[Var]
+    seated: bool  # scratch is reused from row to row, so a team takes one row after another
+
+    def teams(
+        self, body: Body, team: Team, shared_bytes: int, pieces: Expr | None = None, across: bool = False
+    ) -> Launch:
+        """A team for each row, or for each piece of each. With `across`, adjacent teams have adjacent rows."""
+        count = self._teams_per_block(body, team.lanes, shared_bytes)
+        unit, units = self.memory.fresh("unit"), times(ROWS, pieces or 1)
+        minor = ROWS if across else pieces or const(1)
+        major = reduced(op("idiv", unit, minor), self.memory.facts)
+        numbers = zip((CHUNK, ROW) if across else (ROW, CHUNK), (major, minus(unit, times(major, minor))))
+        body = *(Assign(var, value) for var, value in numbers), *self._row(body)
+        return self._launch(unit, units, (*body, *(team.barrier() if self.seated else ())), team, count, 1)
+
+    def warps(self, body: Body, shared_bytes: int) -> Launch:
+        """A thread for each row, in warps that stay whole: lanes past the last row repeat it, with LIVE false."""
+        count, team = self._teams_per_block(body, WARP, shared_bytes), Team(WARP)
+        row = plus(TOP, team.lane)
+        body = Assign(LIVE, op("lt", row, ROWS)), Assign(ROW, op("min", row, minus(ROWS, 1))), *self._row(body)
+        return self._launch(TOP, ROWS, body, team, count, WARP)
+
+    def tasks(self, body: Body) -> Launch:
+        """A run of rows for each task of the CPU."""
+        first = times(BLOCK, TASK_ROWS)
+        rows = For(ROW, first, op("min", plus(first, TASK_ROWS), ROWS), self._row(body))
+        return Launch(self._finished((Assign(SEAT, THREAD), rows)), ceil_div(ROWS, TASK_ROWS), 1)
+
+    def _launch(self, unit: Var, units: Expr, body: Body, team: Team, count: int, each: int) -> Launch:
+        """`count` teams to a block, with `each` units to a team."""
+        first, threads = plus(times(BLOCK, count * each), times(SLOT, each)), count * team.lanes
+        if self.seated:
+            seat = Assign(SEAT, plus(first, team.lane) if each > 1 else first)
+            body, units = (seat, If(op("lt", first, SEATS), (For(unit, first, units, body, SEATS),))), SEATS
+        else:
+            body = Assign(unit, first), If(op("lt", unit, units), body)
+        body = self._finished((*team.introduce(), *body))
+        return Launch(body, ceil_div(units, count * each), threads, max(1, _RESIDENT_THREADS // max(threads, _THREADS)))
+
+    def _row(self, body: Body) -> Body:
+        def numbered(statement: Stmt) -> Body:
+            raises = isinstance(statement, Effect) and isinstance(statement.action, Raise)
+            return (
+                replace(statement, args=(ROW, *statement.args))
+                if isinstance(statement, Effect) and raises
+                else statement,
+            )
+
+        unset = walk.in_order(exposed(body) & walk.assigned(body))  # must not keep the values of the row before
+        zeros = (Assign(var, const(0, var.dtype)) for var in unset)
+        return *self.locate, *zeros, *walk.rewrite_statements(body, numbered)
+
+    def _teams_per_block(self, body: Body, lanes: int, shared_bytes: int) -> int:
+        """As many as shared memory allows. Also makes room in each shared buffer for them all."""
+        memory = self.memory
+        used = [memory.buffers[name] for name in sorted(walk.read(body) | walk.written(body))]
+        rooms = {
+            b: _rounded(volume(b.shape).constant or 1, WIDEST // b.dtype.itemsize)
+            for b in used
+            if b.space == Space.SHARED
+        }
+        needed = sum(room * buffer.dtype.itemsize for buffer, room in rooms.items())
+        count = _THREADS // lanes if lanes <= WARP else 1
+        while count * needed > shared_bytes:
+            if count * lanes <= WARP or count == 1:
+                raise Inapplicable(f"it needs {count * needed} bytes of shared memory in a block")
+            count //= 2
+        for buffer, room in rooms.items():
+            view = replace(memory.views[buffer.name], offset=times(SLOT, room))
+            memory.declare(replace(buffer, shape=(const(count * room),)), view)
+        return count
+
+    def _finished(self, body: Body) -> Body:
+        return tidy(self.memory.flatten(body), self.memory.facts)
+
+    def program(self, name: str, launches: list[Launch], sizes: Mapping[str, Expr]) -> Program:
+        """`sizes` gives the elements of each scratch buffer, for all the rows that have one."""
+        everything = sum((launch.body for launch in launches), ())
+        used = walk.read(everything) | walk.written(everything)
+        buffers = []
+        for buffer in self.memory.buffers.values():
+            if buffer.space == Space.SCRATCH and buffer.name in used:
+                buffers.append(replace(buffer, shape=(sizes[buffer.name],), space=Space.WORKSPACE))
+            elif buffer.space == Space.OPERAND and self.memory.views[buffer.name].base == buffer.name:
+                buffers.append(buffer)
+            elif buffer.name in used:
+                buffers.append(replace(buffer, shape=(const(max(1, volume(buffer.shape).constant or 0)),)))
+        hosted = [*(launch.blocks for launch in launches), *(b.shape[0] for b in buffers if b.space == Space.WORKSPACE)]
+        names = {*walk.expressions(everything), *walk.variables(*hosted)} & self.parameters
+        return Program(name, tuple(buffers), tuple(walk.in_order(self.parameters & names)), tuple(launches))
+
+
+def place_scratch(memory: Memory, seat: Expr, seats: Expr, interleaved: bool) -> dict[str, Expr]:
+    """Gives each of `seats` rows its own part of every scratch buffer. Returns the buffers' whole sizes."""
+    sizes = {}
+    for buffer in [buffer for buffer in memory.buffers.values() if buffer.space == Space.SCRATCH]:
+        shape = tuple(reduced(op("max", length, 1), memory.facts) for length in buffer.shape)
+        room = volume(shape).expr
+        if interleaved:
+            view = View(buffer.name, seat, dense_strides(shape, seats), aligned=False)
+        else:
+            if memory.facts.multiple(room) % MOST_ELEMENTS and shape:
+                room = times(ceil_div(room, MOST_ELEMENTS), MOST_ELEMENTS)
+            view = View(buffer.name, times(seat, room), dense_strides(shape))
+        memory.declare(buffer, view)
+        sizes[buffer.name] = (polynomial(room) * seats).expr
+    return sizes
+
+
+def keep_private(memory: Memory, most_bytes: int) -> None:
+    """Moves small scratch buffers to the thread's own memory."""
+    for buffer in [buffer for buffer in memory.buffers.values() if buffer.space == Space.SCRATCH]:
+        lengths = [memory.facts.ceiling(length) for length in buffer.shape]
+        shape = tuple(const(max(1, length)) for length in lengths if length is not None)
+        if len(shape) == len(lengths) and (size := (volume(shape).constant or 0) * buffer.dtype.itemsize) <= most_bytes:
+            memory.declare(Buffer(buffer.name, buffer.dtype, shape, Space.PRIVATE))
+            most_bytes -= size
+
+
+def _rounded(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple

@@ -1,0 +1,163 @@
+"""Ends a launch at each chosen loop, so that many teams can share it. Live values cross in the workspace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+
+from gufunc.analysis.liveness import Liveness, computing
+from gufunc.ir import walk
+from gufunc.ir.affine import ceil_div, minus, plus, times
+from gufunc.ir.nodes import BOOL, INDEX, Assign, Body, Effect, Expr, Fold, For, If, Load, Space, Stmt, Store, Var, While
+from gufunc.ir.ops import TRUE, all_of, const, op
+from gufunc.transform.memory import Memory, put
+from gufunc.transform.partial import assign, bin_seeds, into_bin
+from gufunc.transform.streams import MOST_ELEMENTS, origin
+
+CHUNK, CHUNKS = Var("chunk.index", INDEX), Var("chunk.count", INDEX)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What one launch does for a row. A wide stage runs `pieces` times for each row, and passes on no variable."""
+
+    body: Body
+    pieces: Expr | None = None
+    lanes: int | None = None  # set where `body` is already written for a team of this size
+
+
+def outside_loops(body: Body) -> list[For]:
+    """The loops that stand in no other."""
+    found = []
+    for statement in body:
+        if isinstance(statement, For):
+            found.append(statement)
+        elif isinstance(statement, If):
+            found += outside_loops(statement.then + statement.orelse)
+    return found
+
+
+def lifted(body: Body, loops: Collection[For], memory: Memory, guard: Expr = TRUE) -> list[tuple[Expr, Stmt]]:
+    """`body` as guarded statements, with each of `loops` at the top level: a branch around one becomes a flag."""
+    result: list[tuple[Expr, Stmt]] = []
+    for statement in body:
+        if isinstance(statement, If) and any(loop in loops for loop in outside_loops((statement,))):
+            then, orelse = memory.fresh("taken", BOOL), memory.fresh("passed", BOOL)
+            flags = Assign(then, all_of(guard, statement.test)), Assign(orelse, all_of(guard, op("not", then)))
+            result += [(TRUE, flag) for flag in flags]
+            result += lifted(statement.then, loops, memory, then) + lifted(statement.orelse, loops, memory, orelse)
+        else:
+            result.append((guard, statement))
+    return result
+
+
+def guarded(guard: Expr, body: Body) -> Body:
+    return body if guard == TRUE else (If(guard, body),)
+
+
+def cut(body: Body, loops: Collection[For], widen: Callable[[For], list[Stage]], memory: Memory) -> list[Stage]:
+    stages = [Stage(())]
+    for guard, statement in lifted(body, loops, memory):
+        for stage in widen(statement) if isinstance(statement, For) and statement in loops else [Stage((statement,))]:
+            stage = replace(stage, body=guarded(guard, stage.body))
+            if stage.pieces is None and stages[-1].pieces is None:
+                stage = Stage(stages.pop().body + stage.body)
+            stages.append(stage)
+    opening: Body = ()
+    if _repeatable(stages[0].body, walk.written(body)):
+        opening = stages.pop(0).body
+    return _connected(stages, opening, memory)
+
+
+def _repeatable(body: Body, stored: set[str]) -> bool:
+    """Whether every launch can run `body` for itself, which saves one."""
+    costly = any(isinstance(statement, Store | Effect | For | While) for statement in walk.statements(body))
+    return not costly and not walk.read(body) & stored
+
+
+def _connected(stages: list[Stage], opening: Body, memory: Memory) -> list[Stage]:
+    cells: dict[Var, Load] = {}
+
+    def cell(var: Var) -> Load:
+        if var not in cells:
+            cells[var] = memory.element(memory.allocate(var.name, var.dtype, Space.SCRATCH))
+        return cells[var]
+
+    needed: set[Var] = set()
+    result = []
+    for number, stage in reversed(list(enumerate(stages))):
+        saved = walk.in_order(walk.assigned(stage.body) & needed) if stage.pieces is None else []
+        liveness = Liveness((*stage.body, *(put(cell(var), var) for var in saved)))
+        earlier = set().union(*(walk.assigned(other.body) for other in stages[:number] if other.pieces is None))
+        restored = walk.in_order(liveness.before & earlier)
+        needed.update(restored)
+        if liveness.body:
+            result.append(replace(stage, body=(*opening, *assign(restored, map(cell, restored)), *liveness.body)))
+    return result[::-1]
+
+
+def in_chunks(loop: For, lanes: int, memory: Memory) -> list[Stage]:
+    """Each team takes a run of the iterations. A scan first finds what each run adds, and so where it starts."""
+    folds = loop.folds or ()
+    scans = tuple(fold for fold in folds if fold.scan)
+    bounds, piece = _chunk_of(loop, lanes, memory)
+    stages, starts = [], tuple[Stmt, ...]()
+    if scans:
+        totals, prefixes = _Partials(scans, memory), _Partials(scans, memory)
+        adding = replace(piece, body=computing(loop.body, totals.state), folds=scans)
+        stages += [Stage((*bounds, *totals.seed(), adding, *totals.save(CHUNK)), CHUNKS), Stage(totals.merge(prefixes))]
+        starts = assign(prefixes.state, prefixes.cells(CHUNK))
+    plain = _Partials(tuple(fold for fold in folds if not fold.scan and not fold.bins), memory)
+    clear, merge = plain.seed(), plain.merge()
+    for fold in folds:
+        if fold.bins:
+            own, fill, gather = _chunk_bins(fold, memory)
+            piece = replace(piece, folds=tuple(own if other is fold else other for other in piece.folds or ()))
+            clear, merge = (*clear, fill), (*merge, gather)
+    return [*stages, Stage((*bounds, *starts, *clear, piece, *plain.save(CHUNK)), CHUNKS), Stage(merge)]
+
+
+def _chunk_of(loop: For, lanes: int, memory: Memory) -> tuple[Body, For]:
+    first, grain = origin(loop.start, memory.facts), lanes * MOST_ELEMENTS
+    share, begin = memory.fresh("share"), memory.fresh("begin")
+    memory.facts = memory.facts.given(share, 0, multiple=grain)
+    memory.facts = memory.facts.given(begin, 0, multiple=grain)
+    length = op("max", minus(loop.stop, first), 0)
+    bounds = Assign(share, times(ceil_div(length, times(CHUNKS, grain)), grain)), Assign(begin, times(CHUNK, share))
+    start = plus(first, begin) if first == loop.start else op("max", loop.start, begin)
+    return bounds, replace(loop, start=start, stop=op("min", loop.stop, plus(first, begin, share)))
+
+
+class _Partials:
+    """The state of some folds, once for each chunk."""
+
+    def __init__(self, folds: tuple[Fold, ...], memory: Memory, *bins: Expr) -> None:
+        self.folds, self.memory = folds, memory
+        self.state = [var for fold in folds for var in fold.state]
+        self.names = [memory.allocate(var.name, var.dtype, Space.SCRATCH, *bins, CHUNKS) for var in self.state]
+
+    def cells(self, *index: Expr) -> list[Load]:
+        return [Load(name, index, var.dtype) for name, var in zip(self.names, self.state)]
+
+    def seed(self) -> Body:
+        return assign(self.state, [value for fold in self.folds for value in fold.seed])
+
+    def save(self, *index: Expr) -> Body:
+        return tuple(map(put, self.cells(*index), self.state))
+
+    def merge(self, prefixes: _Partials | None = None, *bins: Expr) -> Body:
+        chunk = self.memory.fresh("chunk")
+        others = assign([var for fold in self.folds for var in fold.other], self.cells(*bins, chunk))
+        body = *others, *(prefixes.save(chunk) if prefixes else ()), *(s for fold in self.folds for s in fold.combine)
+        return (For(chunk, const(0), CHUNKS, body, folds=self.folds),) if self.folds else ()
+
+
+def _chunk_bins(fold: Fold, memory: Memory) -> tuple[Fold, For, For]:
+    """The fold on one chunk's own bins, the loop that clears those, and the loop that merges every chunk's."""
+    bins = fold.bins
+    assert bins
+    partials = _Partials((replace(fold, bins=None),), memory, bins.count)
+    homes = tuple(partials.cells(bins.counter, CHUNK))
+    fill = For(bins.counter, const(0), bins.count, tuple(map(put, homes, bin_seeds(fold, bins))), folds=())
+    gather = For(bins.counter, const(0), bins.count, into_bin(fold, bins, partials.merge(None, bins.counter)))
+    return replace(fold, bins=replace(bins, homes=homes)), fill, gather

@@ -1,0 +1,119 @@
+"""Keeps elements in variables, so that `out[0] += x` and `out[i] = out[i - 1] + x` show as the folds that they are.
+
+The variable has the buffer's dtype, so a store still rounds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from gufunc.analysis.accesses import Access, by_buffer
+from gufunc.analysis.facts import Facts
+from gufunc.ir import walk
+from gufunc.ir.affine import minus, polynomial
+from gufunc.ir.nodes import Assign, Body, Buffer, Expr, For, If, Load, Stmt, Store, Var, While
+from gufunc.ir.ops import op
+
+
+def promote_scalars(body: Body, buffers: Iterable[Buffer]) -> Body:
+    """Loads each `()` buffer once at the start of the row, and stores it once at the end."""
+    used, stored = by_buffer(body), walk.written(body)
+    held = {
+        Load(b.name, (), b.dtype): Var(f"{b.name}.value", b.dtype) for b in buffers if not b.shape and b.name in used
+    }
+    return _holding(body, held, stored)
+
+
+def promote_in_loops(body: Body, buffers: Mapping[str, Buffer], facts: Facts) -> Body:
+    result: list[Stmt] = []
+    for statement in body:
+        inner = facts.inside(statement) if isinstance(statement, For) else facts
+        statement = walk.with_bodies(statement, lambda part: promote_in_loops(part, buffers, inner))
+        result += _promote(statement, buffers, facts) if isinstance(statement, For) else (statement,)
+    return tuple(result)
+
+
+def _holding(body: Body, held: Mapping[Load, Var], stored: set[str]) -> Body:
+    return (
+        *(Assign(var, element) for element, var in held.items()),
+        *walk.redirect(body, lambda element: held.get(element, element)),
+        *(Store(element.buffer, element.index, var) for element, var in held.items() if element.buffer in stored),
+    )
+
+
+def _promote(loop: For, buffers: Mapping[str, Buffer], facts: Facts) -> Body:
+    changing, stored = walk.assigned((loop,)), walk.written(loop.body)
+    held: dict[Load, Var] = {}
+    before: list[Stmt] = []
+    for name, uses in by_buffer(loop.body).items():
+        elements = list(dict.fromkeys(use.element for use in uses))
+        indices = [index for element in elements for index in element.index]
+        if name not in stored or walk.loads(*indices) or walk.variables(*indices) & changing - {loop.counter}:
+            continue
+
+        def safe(element: Load, first: Load) -> bool:
+            """Whether `first`, which is `element` in the first iteration, may be loaded once the loop is entered."""
+            certain = any(use.certain and use.element == element for use in uses)
+            return certain or facts.contains(buffers[name].shape, first.index)
+
+        if loop.counter not in walk.variables(*indices):
+            if all(safe(e, e) for e in elements) and all(
+                _apart(e, f) for k, e in enumerate(elements) for f in elements[:k]
+            ):
+                held |= {e: Var(f"{name}.{loop.counter.name}.{k}", e.dtype) for k, e in enumerate(elements)}
+        elif previous := _previous(loop, uses):
+            first = replace(
+                previous, index=tuple(walk.substitute(i, {loop.counter: loop.start}) for i in previous.index)
+            )
+            if safe(previous, first):
+                carried = Var(f"{name}.{loop.counter.name}.previous", previous.dtype)
+                before.append(Assign(carried, first, line=loop.line))
+                loop = _carrying(loop, previous, carried)
+    if not held and not before:
+        return (loop,)
+    return (If(op("lt", loop.start, loop.stop), (*before, *_holding((loop,), held, stored)), line=loop.line),)
+
+
+def _gaps(first: Iterable[Expr], second: Iterable[Expr]) -> list[int | None]:
+    return [(polynomial(i) - j).constant for i, j in zip(first, second)]
+
+
+def _apart(first: Load, second: Load) -> bool:
+    return any(_gaps(first.index, second.index))
+
+
+def _previous(loop: For, uses: list[Access]) -> Load | None:
+    """The load of what the iteration before stored, where every iteration stores one element that no other does."""
+    stores = [use for use in uses if use.writes]
+    if len({use.element for use in stores}) > 1 or not _always_stores(loop.body, stores[0].buffer):
+        return None
+    element = stores[0].element
+    earlier = [walk.substitute(index, {loop.counter: minus(loop.counter, 1)}) for index in element.index]
+    if not any(_gaps(element.index, earlier)):
+        return None
+    return next((use.element for use in uses if all(gap == 0 for gap in _gaps(use.element.index, earlier))), None)
+
+
+def _always_stores(body: Body, buffer: str) -> bool:
+    return any(
+        (isinstance(s, Store) and s.buffer == buffer)
+        or (isinstance(s, If) and _always_stores(s.then, buffer) and _always_stores(s.orelse, buffer))
+        for s in body
+    )
+
+
+def _carrying(loop: For, previous: Load, carried: Var) -> For:
+    uses = by_buffer(loop.body)[previous.buffer]
+    first_store = next(k for k, use in enumerate(uses) if use.writes)
+    direct = not any(use.loops or use.element == previous for use in uses[first_store:])
+    direct = direct and not any(isinstance(s, While) for s in walk.statements(loop.body))
+    latest = carried if direct else Var(f"{carried.name}.next", carried.dtype)
+
+    def remember(statement: Stmt) -> Body:
+        if isinstance(statement, Store) and statement.buffer == previous.buffer:
+            return Assign(latest, statement.value, line=statement.line), replace(statement, value=latest)
+        return (statement,)
+
+    body = walk.rewrite_statements(walk.redirect(loop.body, lambda e: carried if e == previous else e), remember)
+    return replace(loop, body=body if direct else (*body, Assign(carried, latest, line=loop.line)))

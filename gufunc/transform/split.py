@@ -1,0 +1,99 @@
+"""Deals the iterations of a loop out to the lanes of a team, in rounds whose loads are all issued first."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from gufunc.analysis.facts import Facts
+from gufunc.ir import walk
+from gufunc.ir.affine import plus, polynomial, times
+from gufunc.ir.nodes import Assign, Body, Copy, Expr, For, If, Load, Space, Stmt, While
+from gufunc.ir.ops import TRUE, all_of, const, op
+from gufunc.transform.memory import Memory, put, unrolled
+from gufunc.transform.streams import Stream, origin, streams
+from gufunc.transform.team import Team
+
+# An H100 wants about 20 KB of loads pending on each multiprocessor.
+_IN_FLIGHT_BYTES = 64  # for each stream of a thread
+_MOST_STEPS = 8
+_MOST_STAGED_BYTES = 192  # of a thread's registers, for all streams
+_MOST_UNROLLED = 1600  # expression nodes in a round
+
+
+class Split:
+    """Lane `l` takes `width` iterations from `(round * steps + step) * lanes * width + l * width` on.
+
+    `held` names, for a buffer that lanes keep between loops, the private array that holds a lane's elements.
+    """
+
+    def __init__(
+        self, loop: For, team: Team, width: int, held: Mapping[str, str], memory: Memory, facts: Facts
+    ) -> None:
+        self.loop, self.team, self.width, self.memory = loop, team, width, memory
+        self.origin, self.sweep = origin(loop.start, facts), team.lanes * width
+        self.facts = facts.inside(loop)
+        self.step, self._part, self._round = memory.fresh("step"), memory.fresh("part"), memory.fresh("round")
+        self._first = memory.fresh("first")
+        self._held = {name: held[name] for name in held if name in walk.read(loop.body) | walk.written(loop.body)}
+        found = [s for s in streams(loop, memory) if s.element.buffer not in held and self._worth_staging(s)]
+        length = facts.ceiling(polynomial(loop.stop) - self.origin)
+        self._sweeps = None if length is None else max(1, -(-length // self.sweep))
+        self.steps = min(self._steps(found), self._sweeps or _MOST_STEPS)
+        self._staged = {
+            stream: memory.allocate(stream.element.buffer, stream.element.dtype, Space.PRIVATE, self.steps * width)
+            for stream in found
+        }
+
+    def rounds(self, body: Body) -> Stmt:
+        """Repeats `body`, equally often in every lane, with the round's loads before it."""
+        loads = tuple(self._move(stream, True) for stream in self._staged if stream.fetched)
+        body = self._each_step(loads), *body
+        if self._held:
+            assert self._sweeps
+            return unrolled(self._round, -(-self._sweeps // self.steps), body)
+        return For(self._round, self.origin, self.loop.stop, body, step=const(self.sweep * self.steps))
+
+    def iterations(self, body: Body, before: Body = (), after: Body = (), stores: bool = True) -> Stmt:
+        """Runs `body` for this lane's iterations of the round, and `before` and `after` even past the end."""
+        places = {stream.element: self._register(name, self._part) for stream, name in self._staged.items()}
+        for name, private in self._held.items():
+            slot = (polynomial(self._round) * self.steps + self.step) * self.width + self._part
+            places[self.memory.element(name, self.loop.counter)] = self.memory.element(private, slot)
+        index = plus(self._first, self._part)
+        tests = [op("ge", index, self.loop.start)] if self.width > 1 and self.origin != self.loop.start else []
+        if self.width > 1 and self.facts.multiple(polynomial(self.loop.stop) - self.origin) % self.width:
+            tests.append(op("lt", index, self.loop.stop))
+        one = Assign(self.loop.counter, index), If(all_of(*tests), walk.redirect(body, lambda e: places.get(e, e)))
+        flush = (self._move(stream, False) for stream in self._staged if stream.stored and stores)
+        return self._each_step((unrolled(self._part, self.width, one), *flush), before, after)
+
+    def _each_step(self, body: Body, before: Body = (), after: Body = ()) -> Stmt:
+        base = times(self._round, self.steps * self.sweep) if self._held else self._round
+        first = plus(base, times(self.team.lane, self.width), times(self.step, self.sweep))
+        begun = op("ge", self._first, self.loop.start) if self.width == 1 and self.origin != self.loop.start else TRUE
+        inside = If(all_of(op("lt", self._first, self.loop.stop), begun), body)
+        return unrolled(self.step, self.steps, (Assign(self._first, first), *before, inside, *after))
+
+    def _register(self, name: str, part: Expr) -> Load:
+        return self.memory.element(name, plus(times(self.step, self.width), part))
+
+    def _move(self, stream: Stream, inwards: bool) -> Stmt:
+        register, at_first = self._register(self._staged[stream], const(0)), {self.loop.counter: self._first}
+        element = walk.substitute(stream.element, at_first)
+        assert isinstance(element, Load)
+        to, source = (register, element) if inwards else (element, register)
+        if self.width > 1:
+            return Copy(to.buffer, to.index, source.buffer, source.index, self.width)
+        return If(walk.substitute(stream.guard(self.memory, self.facts), at_first), (put(to, source),))
+
+    def _worth_staging(self, stream: Stream) -> bool:
+        return self.width > 1 or not stream.stored or (stream.fetched and stream.certain)
+
+    def _steps(self, found: list[Stream]) -> int:
+        if any(isinstance(statement, For | While) for statement in walk.statements(self.loop.body)):
+            return 1
+        sizes = [stream.element.dtype.itemsize * self.width for stream in found] or [1]
+        nodes = max(1, sum(1 for _ in walk.expressions(self.loop.body))) * self.width
+        in_flight = _MOST_STEPS if self._held else _IN_FLIGHT_BYTES // max(sizes)
+        most = min(_MOST_STEPS, in_flight, _MOST_STAGED_BYTES // sum(sizes), _MOST_UNROLLED // nodes)
+        return 1 << max(1, most).bit_length() - 1
