@@ -15,8 +15,8 @@ I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 VOID = ir.VoidType()
 EXACT = "exact"  # names the instructions that fast-math must leave as they are
 
-# LLVM has an instruction or an inline form for these on every target. The rest are the math library's.
-LLVM_FUNCTIONS = frozenset("sqrt fabs floor ceil trunc rint fma".split())
+# LLVM has an instruction or an inline form for these on every CPU. The rest are the math library's.
+LLVM_FUNCTIONS = frozenset("sqrt fabs floor ceil trunc rint copysign fma".split())
 FAST_ON_CUDA = frozenset("exp log log2 log10 sin cos tan pow".split())
 
 
@@ -122,13 +122,11 @@ class Value:
     def math(self, name: str, *others: Value) -> Value:
         """C's function of this name."""
         single = "f" if self.bits == 32 else ""
-        if name in LLVM_FUNCTIONS or (name == "copysign" and not self.flavour.cuda):
-            symbol = f"llvm.{name}.f{self.bits}"
-        else:
-            symbol = name + single
-        if self.flavour.cuda and name not in ("fabs", "fma"):
+        if self.flavour.cuda and name != "fma":
             fast = self.flavour.fastmath and single and name in FAST_ON_CUDA
             symbol = f"__nv_{'fast_' if fast else ''}{name}{single}"
+        else:
+            symbol = f"llvm.{name}.f{self.bits}" if name in LLVM_FUNCTIONS else name + single
         arguments = [value.llvm for value in (self, *others)]
         return self.new(call(self.builder, symbol, self.llvm.type, arguments, "readnone", "nounwind"))
 
