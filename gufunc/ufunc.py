@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+import importlib
+import sys
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from gufunc.arrays import foreign, masked, protocol
+import numpy as np
+
+from gufunc.arrays import foreign, libraries, masked, protocol
 from gufunc.arrays.exchange import Work, exchange
 from gufunc.arrays.operand import fingerprint, is_array, is_plain
 from gufunc.calls.call import Call, packed, unpacked
-from gufunc.calls.dispatcher import Dispatcher
-from gufunc.calls.keywords import Keywords, boolean, parse_keywords, split_operands
+from gufunc.calls.dispatcher import Dispatcher, shared
+from gufunc.calls.keywords import Arguments, boolean, parse_keywords, split_operands
 from gufunc.calls.layout import Layout
 from gufunc.calls.overloads import spell
+from gufunc.calls.pieces import run_in_pieces
 from gufunc.calls.signatures import Overload
 from gufunc.frontend import Captured
 from gufunc.options import Options
 
 PICKLE_FORMAT = 1
+LIVE: weakref.WeakValueDictionary[str, GeneralizedUFunc] = weakref.WeakValueDictionary()  # by handle, for PyTorch
+
+_ABOUT_ARRAYS = frozenset({"stream", "subok", "progress"})  # the keywords that are no part of a plan
 
 
 class Definition(NamedTuple):
@@ -32,16 +41,6 @@ class Definition(NamedTuple):
     identity: Any = None
 
 
-class Arguments(NamedTuple):
-    """The arguments of one call, checked."""
-
-    inputs: tuple[Any, ...]
-    outs: tuple[Any, ...]
-    keywords: Keywords
-    stream: Any
-    subok: bool
-
-
 class GeneralizedUFunc:
     """A kernel over one row that is called like a NumPy gufunc. `guvectorize` and `GUFuncVectorize` make one."""
 
@@ -51,6 +50,9 @@ class GeneralizedUFunc:
         self.__doc__ = doc
         self._dispatcher = Dispatcher(name, kernel, layout, overloads, options)
         self._runners = self._dispatcher.runners
+        self._rule: Callable[..., Any] | None = None
+        self._handle = self._dispatcher.token
+        LIVE[self._handle] = self
 
     @property
     def nin(self) -> int:
@@ -71,13 +73,9 @@ class GeneralizedUFunc:
     @property
     def types(self) -> list[str]:
         """The overloads in the order given, as in `"ff->f"`. Without signatures, those that calls have made so far."""
-        dispatcher, spelled = self._dispatcher, []
-        for overload in dispatcher.overloads or list(dispatcher.routines):
-            declared = [parameter.dtype for parameter in overload if parameter.dtype is not None]
-            dtypes = declared if len(declared) == self.nargs else dispatcher.routine(overload).dtypes
-            codes = "".join(dtype.char for dtype in dtypes)
-            spelled.append(f"{codes[: self.nin]}->{codes[self.nin :]}")
-        return spelled if dispatcher.overloads else list(dict.fromkeys(spelled))
+        made = dict.fromkeys(tuple(routine.dtypes) for routine in list(self._dispatcher.routines.values()))
+        codes = ("".join(dtype.char for dtype in dtypes) for dtypes in self._declared or made)
+        return [f"{each[: self.nin]}->{each[self.nin :]}" for each in codes]
 
     @property
     def ntypes(self) -> int:
@@ -96,20 +94,38 @@ class GeneralizedUFunc:
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         if not keywords and (runner := self._runners.get(fingerprint(args))) is not None:
             return runner(args)
+        if (torch := sys.modules.get("torch")) is not None and torch.compiler.is_dynamo_compiling():
+            from gufunc.arrays.torch import call_in_graph
+
+            return call_in_graph(self._handle, *args, **keywords)
         return self._route(args, keywords)
 
     def explain(self, *args: Any, **keywords: Any) -> str:
         """What a call with these arguments would run, and why. Nothing is run, and no array is changed."""
         return self._inspect(args, keywords, lambda call, values: call.explain())
 
+    def tune(self, *args: Any, **keywords: Any) -> Any:
+        """Times each schedule on these arguments, and returns the fastest for `schedule=`. No array is changed."""
+        return self._inspect(args, keywords, lambda call, values: call.tune(values))
+
+    def defvjp(self, rule: Callable[..., Any]) -> Callable[..., Any]:
+        """Sets the gradient: `rule(*inputs, *outputs, *cotangents)` returns a cotangent for each input."""
+        if not callable(rule):
+            raise TypeError(f"defvjp takes a function of the inputs, outputs and cotangents, not {rule!r}")
+        self._rule = rule
+        return rule
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (PICKLE_FORMAT, type(self)), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"definition": self._definition._replace(kernel=self._captured)}
+        definition = self._definition._replace(kernel=self._captured)
+        return {"definition": definition, "token": self._dispatcher.token, "rule": self._rule}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         type(self).__init__(self, state["definition"])
+        self._dispatcher = shared(self._dispatcher, state["token"])
+        self._runners, self._rule = self._dispatcher.runners, state["rule"]
 
     def __dask_tokenize__(self) -> tuple[str, ...]:
         return type(self).__name__, self._captured.digest, repr(self._definition._replace(kernel=str))
@@ -118,27 +134,49 @@ class GeneralizedUFunc:
     def _captured(self) -> Captured:
         return self._dispatcher.captured
 
+    @property
+    def _numba_type_(self) -> Any:
+        """What lets `numba.njit` code call this ufunc."""
+        return importlib.import_module("gufunc.backend.njit").type_of(self)
+
+    @property
+    def _declared(self) -> tuple[tuple[np.dtype, ...], ...]:
+        """The dtype of every operand, for each signature."""
+        return tuple(map(self._dispatcher.dtypes, self._definition.overloads))
+
     def _schedules(self, *args: Any, **keywords: Any) -> tuple[Any, ...]:
         """Every schedule that applies to this call, so that tests can force each."""
         return self._inspect(args, keywords, lambda call, values: call.schedules())
 
     def _route(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         inputs, outs = self._checked(split_operands, args, keywords.pop("out", None))
-        plain = all(map(is_plain, inputs)) and all(out is None or is_array(out) for out in outs)
-        if not plain and (found := protocol.overriders(inputs + outs)):
-            given = {"out": outs} if any(out is not None for out in outs) else {}
-            return protocol.override(found, self, "__call__", inputs, {**keywords, **given})
-        arguments = self._arguments(inputs, outs, keywords)
-        if plain and arguments.stream is None:
-            return self._dispatcher.run(inputs + outs, arguments.keywords)
-        if any(map(masked.is_masked_array, inputs + outs)):
-            return packed(self._run_masked(arguments))
-        return packed(self._run(arguments))
+        if all(map(is_plain, inputs)) and all(out is None or is_array(out) for out in outs):
+            if _ABOUT_ARRAYS.isdisjoint(keywords):
+                return self._dispatcher.run(inputs + outs, self._checked(parse_keywords, keywords))
+        elif found := [value for value in protocol.overriders(inputs + outs) if not libraries.library_of(value)]:
+            if libraries.library_of(protocol.overriders(inputs + outs)[0]) != "xarray":
+                given = {"out": outs} if any(out is not None for out in outs) else {}
+                return self._hand_over(found, "__call__", inputs, keywords | given)
+        if adapter := libraries.adapter(inputs + outs):
+            return adapter.call(self, inputs, outs, keywords)
+        return self._call_with(self._arguments(inputs, outs, keywords))
+
+    def _hand_over(self, found: list[Any], method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        return protocol.override(found, libraries.safe_from_names(self, found), method, inputs, keywords)
+
+    def _call_with(self, arguments: Arguments) -> Any:
+        has_mask = any(map(masked.is_masked_array, arguments.inputs + arguments.outs))
+        return packed(self._run_masked(arguments) if has_mask else self._run(arguments))
 
     def _run(self, arguments: Arguments) -> list[Any]:
-        inputs, outs, keywords, stream, subok = arguments
+        inputs, outs, keywords, stream, subok, progress = arguments
+        if any(protocol.is_a(value, "jax", "Array") for value in inputs):
+            keywords = keywords._replace(order="C")  # XLA's own order
 
         def run(values: tuple[Any, ...]) -> Sequence[Any]:
+            if progress:
+                call = self._dispatcher.call(values, keywords, stream is not None)
+                return unpacked(run_in_pieces(call, values, progress=True), self.nout)
             return unpacked(self._dispatcher.run(values, keywords, stream is not None), self.nout)
 
         work = Work(run, lambda values: self._dispatcher.written_inputs(values, keywords))
@@ -157,7 +195,7 @@ class GeneralizedUFunc:
 
     def _examine(self, arguments: Arguments, ask: Callable[[Call, Any], Any]) -> Any:
         """What `ask` says of the call that these arguments make, and of their plain views."""
-        inputs, outs, keywords, stream, _ = arguments
+        inputs, outs, keywords, stream, *_ = arguments
         answers = []
 
         def run(values: tuple[Any, ...]) -> Sequence[Any]:
@@ -171,7 +209,8 @@ class GeneralizedUFunc:
         stream, subok = keywords.pop("stream", None), boolean("subok", keywords.pop("subok", True))
         if type(stream) is int and stream == 0 and not any(map(foreign.is_on_device, inputs + outs)):
             stream = None  # Numba's spelling of "no stream"
-        return Arguments(inputs, outs, self._checked(parse_keywords, keywords), stream, subok)
+        progress = boolean("progress", keywords.pop("progress", False))
+        return Arguments(inputs, outs, self._checked(parse_keywords, keywords), stream, subok, progress)
 
     def _checked(self, read: Callable[..., Any], *given: Any) -> Any:
         try:

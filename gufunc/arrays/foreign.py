@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -70,6 +71,18 @@ def device_view(value: Any, current: Any) -> View:
     return View(array, bool(interface["data"][1]), None if producer is None else streams.as_stream(producer))
 
 
+def view_of_memory(
+    address: int, shape: tuple[int, ...], strides: tuple[int, ...] | None, dtype: np.dtype, owner: Any, device: int = -1
+) -> Any:
+    """A CuPy array on another library's memory, which keeps `owner` alive. Without strides it is in C order."""
+    cuda = cupy().cuda
+    if 0 in shape:
+        return cupy().ndarray(shape, dtype, cuda.alloc(0))
+    low, high = reach(Operand(dtype, shape, strides)) if strides else (0, math.prod(shape) * dtype.itemsize)
+    memory = cuda.MemoryPointer(cuda.UnownedMemory(address + low, high - low, owner, device), -low)
+    return cupy().ndarray(shape, dtype, memory, strides or None)
+
+
 def wrap_device_result(template: Any, result: Any, stream: Any) -> Any:
     """A CuPy array, as an array of the library of `template`. `stream` is the one that the caller gave, or None."""
     if is_device_array(template):
@@ -104,6 +117,11 @@ def _namespace(value: Any) -> Any:
 
 
 def _importer(template: Any) -> Callable[[Any], Any]:
+    if is_a(template, "jax", "Array"):
+        jax = sys.modules["jax"]
+        return lambda result: (
+            jax.dlpack.from_dlpack(result) if is_device_array(result) else jax.device_put(result, template.device)
+        )
     return getattr(_namespace(template), "from_dlpack", lambda result: result)
 
 
@@ -115,10 +133,5 @@ def _from_interface(interface: dict[str, Any], owner: Any) -> Any:
     dtype = owner.dtype if _is_numba(owner) else np.dtype(interface["typestr"])
     if dtype.kind == "V" and not dtype.names and "descr" in interface:
         dtype = np.lib.format.descr_to_dtype(interface["descr"])
-    shape, strides, address = tuple(interface["shape"]), interface.get("strides"), interface["data"][0]
-    cuda = cupy().cuda
-    if 0 in shape:
-        return cupy().ndarray(shape, dtype, cuda.alloc(0))
-    low, high = reach(Operand(dtype, shape, strides)) if strides else (0, int(np.prod(shape)) * dtype.itemsize)
-    memory = cuda.MemoryPointer(cuda.UnownedMemory(address + low, high - low, owner), -low)
-    return cupy().ndarray(shape, dtype, memory, tuple(strides) if strides else None)
+    strides = interface.get("strides")
+    return view_of_memory(interface["data"][0], tuple(interface["shape"]), strides and tuple(strides), dtype, owner)

@@ -47,17 +47,14 @@ def on_device(shape: tuple[int, ...], dtype: np.dtype, zeroed: bool, strides: tu
 
 
 def upload(dense: np.ndarray) -> Any:
-    """A copy of a C-contiguous host array."""
-    array = on_device(dense.shape, dense.dtype, False)
-    if dense.size:
-        _device_bytes(array).set(_host_bytes(dense))
-    return array
+    """A copy of a C-contiguous host array. CuPy sends it through a pinned buffer, and does not wait."""
+    return cupy().ndarray(dense.shape, dense.dtype, cupy().asarray(_host_bytes(dense)).data)
 
 
 def download(array: Any, dense: np.ndarray) -> np.ndarray:
     """Waits for a device array without gaps, and copies its bytes into a C-contiguous host array."""
     if dense.size:
-        _device_bytes(array).get(out=_host_bytes(dense))
+        cupy().ndarray((array.nbytes,), np.uint8, array.data).get(out=_host_bytes(dense))
     return dense
 
 
@@ -66,10 +63,6 @@ def as_bytes(array: Any) -> Any:
     if isinstance(array, np.ndarray):
         return array[..., np.newaxis].view(np.uint8)
     return cupy().ndarray((*array.shape, array.itemsize), np.uint8, array.data, (*array.strides, 1))
-
-
-def _device_bytes(array: Any) -> Any:
-    return cupy().ndarray((array.nbytes,), np.uint8, array.data)
 
 
 def _host_bytes(dense: np.ndarray) -> np.ndarray:

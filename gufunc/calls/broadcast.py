@@ -40,7 +40,7 @@ class Binding:
 
 def bind(layout: Layout, shapes: Sequence[Shape | None], keywords: Keywords) -> Binding:
     """`shapes` has an entry for each operand: None for an output that is yet to be allocated."""
-    absent = _absent_dimensions(layout, shapes)
+    absent = absent_dimensions(layout, shapes)
     counts = [sum(dimension not in absent for dimension in core) for core in layout.operands]
     if keywords.keepdims:
         counts[len(layout.inputs) :] = [len(layout.inputs[0])] * len(layout.outputs)
@@ -72,7 +72,7 @@ def bind(layout: Layout, shapes: Sequence[Shape | None], keywords: Keywords) -> 
     return Binding(loop_shape, sizes, tuple(operands))
 
 
-def _absent_dimensions(layout: Layout, shapes: Sequence[Shape | None]) -> set[Dimension]:
+def absent_dimensions(layout: Layout, shapes: Sequence[Shape | None]) -> set[Dimension]:
     """An operand with too few axes gives up its optional dimensions from the left, and all others lose them too."""
     absent: set[Dimension] = set()
     for core, shape in zip(layout.operands, shapes):

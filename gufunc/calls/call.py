@@ -21,6 +21,7 @@ from gufunc.calls.overlap import overlap, overlaps_itself
 from gufunc.calls.targets import Site
 from gufunc.runtime import Plan, Routine
 from gufunc.schedule.geometry import Geometry, Placement
+from gufunc.tools.tune import fastest
 
 # Takes the plain operands, without the outputs at the end that are to be allocated, and returns what the ufunc does.
 Runner = Callable[[tuple[Any, ...]], Any]
@@ -90,6 +91,22 @@ class Call:
     def schedules(self) -> tuple[Any, ...]:
         return tuple(self.request.routine.schedules(self.geometry, self.device())) if self.request.binding.rows else ()
 
+    def tune(self, values: tuple[Any, ...]) -> Any:
+        if not self.request.binding.rows:
+            return None
+        arrays = [carrier.enter(value, False) for carrier, value in zip(self.carriers, values)]
+        return fastest(self.request.routine, self.geometry, self.device(), arrays)
+
+    def wider_outputs(self) -> tuple[tuple[int, np.dtype], ...]:
+        """The given outputs that a copy in the routine's type would round, and that the kernel may write only in part."""
+        request, found = self.request, []
+        for position, (operand, dtype) in enumerate(zip(request.operands, request.routine.dtypes)):
+            if position >= self.nin and operand is not None and operand.dtype.char in "bhilqBHILQefdFD":
+                stored = operand.dtype.newbyteorder("=")
+                if stored != dtype and np.can_cast(dtype, stored) and request.binding.rows:
+                    found += [] if self.plan().overwritten[position] else [(position, stored)]
+        return tuple(found)
+
     def explain(self) -> str:
         request = self.request
         layout, binding, dtypes = request.layout, request.binding, list(map(str, request.routine.dtypes))
@@ -125,11 +142,23 @@ class Call:
                 self._separated[copied] = Call(self.request, copied)
             return self._separated[copied].run(values)
         values += (None,) * (len(self.carriers) - len(values))
+        return self.finish(values, self.start(values))
+
+    def start(self, values: tuple[Any, ...]) -> tuple[Sequence[Any], Sequence[bool]]:
+        """Runs the plan, or on a device queues it. Returns what it was given, and which of that it overwrites."""
         plan = self.plan() if self.request.binding.rows else None
         overwritten = plan.overwritten if plan else (False,) * len(values)
-        arrays = [carrier.enter(*both) for carrier, *both in zip(self.carriers, values, overwritten)]
+        if self.request.keywords.blank:
+            for value, skip in zip(values[self.nin :], overwritten[self.nin :]):
+                if not skip:
+                    value.fill(0)
+        arrays = [carrier.enter(value, skip) for carrier, value, skip in zip(self.carriers, values, overwritten)]
         if plan:
-            plan(arrays)
+            plan.run(*arrays)
+        return arrays, overwritten
+
+    def finish(self, values: tuple[Any, ...], started: tuple[Sequence[Any], Sequence[bool]]) -> Any:
+        arrays, overwritten = started
         results = [self.carriers[k].leave(values[k], arrays[k], overwritten[k]) for k in self.request.written]
         return packed(results[len(self.request.routine.written_inputs) :])
 
@@ -192,13 +221,18 @@ def unpacked(result: Any, nout: int) -> Sequence[Any]:
 def _host_runner(plan: Plan, inputs: Sequence[Carrier], output: Fresh) -> Runner:
     allocate, shape, dtype = np.empty if plan.overwritten[-1] else np.zeros, output.shape, output.dtype
     numbers = [(k, carrier.convert) for k, carrier in enumerate(inputs) if isinstance(carrier, ByValue)]
+    launch = plan.run
 
     def run(values: tuple[Any, ...]) -> Any:
         result = allocate(shape, dtype)
-        arrays = [*values, result]
-        for position, convert in numbers:
-            arrays[position] = convert(arrays[position])
-        plan(arrays)
+        launch(*values, result)
         return result
 
-    return run
+    def run_with_numbers(values: tuple[Any, ...]) -> Any:
+        arrays = [*values, allocate(shape, dtype)]
+        for position, convert in numbers:
+            arrays[position] = convert(arrays[position])
+        launch(*arrays)
+        return arrays[-1]
+
+    return run_with_numbers if numbers else run

@@ -61,6 +61,10 @@ class Fresh(Carrier):
             array = self._arranged(memory.download(array, np.empty(self.dense_shape, self.dtype)))
         return array if self.shape else array[()]
 
+    def result_of_zeros(self) -> Any:
+        """An array like the one that the caller gets, for pieces of the call to fill."""
+        return self.enter(None, False) if self.stays else self._arranged(np.zeros(self.dense_shape, self.dtype))
+
     def _arranged(self, dense: np.ndarray) -> np.ndarray:
         return dense if self.restore is None else dense.transpose(self.restore)
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import os
+import uuid
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,6 +19,7 @@ from gufunc.calls.call import Call, Request, Runner
 from gufunc.calls.keywords import DEFAULTS, Keywords
 from gufunc.calls.layout import Layout
 from gufunc.calls.overloads import check_casts, choose, infer
+from gufunc.calls.pieces import needs_pieces, run_in_pieces
 from gufunc.calls.signatures import Overload
 from gufunc.calls.targets import choose_site, device_of
 from gufunc.frontend import Captured, capture
@@ -24,7 +28,9 @@ from gufunc.options import Options
 from gufunc.runtime import Routine
 
 MOST_RUNNERS = 1024  # kinds of call that one ufunc remembers; compiled code outlives them
+MOST_UNPICKLED = 64
 
+_unpickled: dict[str, Dispatcher] = {}
 _dispatchers: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
 
 
@@ -42,7 +48,9 @@ class Dispatcher:
         self.name, self.layout, self.overloads, self.options = name, layout, overloads, options
         self.runners: dict[tuple[Any, ...], Runner] = {}
         self.routines: dict[Overload, Routine] = {}
+        self.token = uuid.uuid4().hex  # the same in every copy that is unpickled
         self._kernel = kernel
+        self._widened: dict[tuple[Any, ...], Routine | None] = {}
         _dispatchers.add(self)
 
     @property
@@ -58,18 +66,29 @@ class Dispatcher:
         key = fingerprint(values) if keywords is DEFAULTS and not stream else (keywords, stream, *fingerprint(values))
         runner = self.runners.get(key)
         if runner is None:
-            runner = self.call(values, keywords, stream).runner()
+            call = self.call(values, keywords, stream)
+            runner = functools.partial(run_in_pieces, call) if needs_pieces(call) else call.runner()
             if len(self.runners) >= MOST_RUNNERS:
                 self.runners.clear()
             self.runners[key] = runner
         return runner(values)
 
     def call(self, values: Sequence[Any], keywords: Keywords, stream: bool = False) -> Call:
-        return Call(self.request(self._described(values), keywords, stream))
+        call = Call(self.request(self._described(values), keywords, stream))
+        if wider := call.wider_outputs():
+            key = call.request.routine, wider
+            if key not in self._widened:
+                self._widened[key] = call.request.routine.widened(dict(wider))
+            if routine := self._widened[key]:
+                return Call(dataclasses.replace(call.request, routine=routine))
+        return call
 
     def written_inputs(self, values: Sequence[Any], keywords: Keywords) -> frozenset[int]:
+        return self.inputs_written_for(self._described(values), keywords)
+
+    def inputs_written_for(self, operands: Sequence[Operand | None], keywords: Keywords) -> frozenset[int]:
         try:
-            return self.routine_for(self._described(values), keywords).written_inputs
+            return self.routine_for(operands, keywords).written_inputs
         except (TypeError, ValueError) as error:
             raise self.in_context(error) from error.__cause__
 
@@ -102,6 +121,11 @@ class Dispatcher:
             self.routines.setdefault(overload, Routine(self.captured, interface, options))
         return self.routines[overload]
 
+    def dtypes(self, overload: Overload) -> tuple[np.dtype, ...]:
+        """Lowers the kernel only if the overload leaves a type to it."""
+        declared = tuple(parameter.dtype for parameter in overload if parameter.dtype is not None)
+        return declared if len(declared) == len(overload) else tuple(self.routine(overload).dtypes)
+
     def in_context(self, error: Exception) -> Exception:
         """An error about the arguments, with the ufunc's name and layout. Any other error is left as it is."""
         if type(error) not in (TypeError, ValueError, AxisError):
@@ -124,6 +148,14 @@ class Dispatcher:
                     f"{self.layout.role(position)} has dtype {dtype}, which cannot be compiled; "
                     "convert it with astype, or build with forceobj=True"
                 )
+
+
+def shared(dispatcher: Dispatcher, token: str) -> Dispatcher:
+    """The dispatcher for an unpickled ufunc. A worker gets the same one with every task, and so compiles once."""
+    dispatcher.token = token
+    if token not in _unpickled and len(_unpickled) >= MOST_UNPICKLED:
+        _unpickled.clear()
+    return _unpickled.setdefault(token, dispatcher)
 
 
 def _forget_runners() -> None:

@@ -27,9 +27,21 @@ class Keywords(NamedTuple):
     sizes: tuple[tuple[str, int], ...] = ()
     schedule: Hashable = None
     tile: int | None = None
+    blank: bool = False  # the given outputs were allocated for this call, and count as zero
 
 
 DEFAULTS = Keywords()
+
+
+class Arguments(NamedTuple):
+    """The arguments of one call, checked."""
+
+    inputs: tuple[Any, ...]
+    outs: tuple[Any, ...]
+    keywords: Keywords
+    stream: Any = None
+    subok: bool = True
+    progress: bool = False
 
 
 def split_operands(layout: Layout, args: tuple[Any, ...], out: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:

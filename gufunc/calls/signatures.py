@@ -64,7 +64,7 @@ def fit(signature: Signature, layout: Layout, returns: bool) -> Overload:
         raise TypeError(f"{problem}: a kernel that writes to its outputs returns nothing; declare it as void(...)")
     if len(declared) != nargs:
         raise TypeError(
-            f"{problem}: it has {len(declared)} types for {nin} inputs and {nargs - nin} outputs; give one type for each"
+            f"{problem}: it has {len(declared)} types for {nin} inputs and {nargs - nin} outputs; give one for each"
         )
     for position, (given, core) in enumerate(zip(declared, layout.operands)):
         if given is not None and given.ndim != len(core) and (given.ndim, core) != (1, ()):

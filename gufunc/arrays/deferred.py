@@ -1,0 +1,45 @@
+"""Restated calls that a library's compiled graph refers to by number, and runs on buffers of its own."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from gufunc.calls.dispatcher import Dispatcher
+from gufunc.calls.keywords import Keywords
+
+
+class Deferred(NamedTuple):
+    dispatcher: Dispatcher
+    keywords: Keywords
+    numbers: tuple[tuple[int, Any], ...] = ()  # the inputs that are part of the graph, by position
+
+    def run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """Takes plain arrays. The outputs hold nothing yet."""
+        values = (*merged(inputs, dict(self.numbers)), *outputs)
+        self.dispatcher.run(values, self.keywords._replace(blank=True))
+
+
+# A graph may outlive its ufunc, so entries stay for good. Numbers are random, so that a graph saved by another process
+# finds nothing, and not another kernel.
+_numbers: dict[tuple[Any, ...], int] = {}
+_calls: dict[int, Deferred] = {}
+
+
+def enrol(call: Deferred) -> int:
+    number = _numbers.setdefault((call.dispatcher, call.keywords, repr(call.numbers)), secrets.randbits(63))
+    _calls[number] = call
+    return number
+
+
+def look_up(number: int) -> Deferred:
+    if number not in _calls:
+        raise RuntimeError("this graph calls a gufunc of another process; trace it again in this one")
+    return _calls[number]
+
+
+def merged(arrays: Sequence[Any], numbers: dict[int, Any]) -> list[Any]:
+    """The inputs in order: `numbers` at their positions, and `arrays` at the others."""
+    rest = iter(arrays)
+    return [numbers[k] if k in numbers else next(rest) for k in range(len(arrays) + len(numbers))]

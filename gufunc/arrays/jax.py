@@ -1,0 +1,81 @@
+"""JAX's tracers: a call becomes one FFI call in the traced program, with rules for `vmap` and `grad`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gufunc.arrays import deferred, xla
+from gufunc.arrays.operand import NUMBERS, WEAK, Operand, describe
+from gufunc.calls.call import packed
+from gufunc.calls.forms import Algebra, output_shapes, pull_back, restate
+
+if TYPE_CHECKING:
+    from gufunc.ufunc import GeneralizedUFunc
+
+_TARGET = "gufunc"
+_ALGEBRA = Algebra(jnp.moveaxis, lambda array, axes: jnp.sum(array, axes, keepdims=True))
+
+for _platform, _handler in xla.HANDLERS.items():
+    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(_handler), platform=_platform)
+
+
+def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...], given: dict[str, Any]) -> Any:
+    arguments = ufunc._arguments(inputs, outs, given)
+    if any(out is not None for out in outs) or arguments.stream is not None or arguments.progress:
+        raise TypeError(f"{ufunc.__name__}: out=, stream= and progress= do not apply while JAX traces a function")
+    numbers = {position: value for position, value in enumerate(inputs) if type(value) in NUMBERS}
+    arrays = {position: jnp.asarray(value) for position, value in enumerate(inputs) if position not in numbers}
+    operands = [_describe(arrays[k]) if k in arrays else describe(inputs[k]) for k in range(ufunc.nin)]
+    form = restate(ufunc._dispatcher, operands, arguments.keywords, "JAX")
+    # Unless JAX has 64-bit types enabled, such a result is rounded as it is stored.
+    dtypes = [jax.dtypes.canonicalize_dtype(dtype) for dtype in form.dtypes[ufunc.nin :]]
+    for dtype in (*dtypes, *(array.dtype for array in arrays.values())):
+        if dtype not in xla.DTYPES.values():
+            raise TypeError(f"{ufunc.__name__}: {dtype} cannot be used while JAX traces a function")
+    number = deferred.enrol(deferred.Deferred(ufunc._dispatcher, form.keywords, tuple(numbers.items())))
+
+    def run(*rows: Any) -> list[Any]:
+        shapes = deferred.merged([array.shape for array in rows], dict.fromkeys(numbers, ()))
+        types = list(map(jax.ShapeDtypeStruct, output_shapes(ufunc._dispatcher, form.keywords, shapes), dtypes))
+        return list(jax.ffi.ffi_call(_TARGET, types, vmap_method="expand_dims")(*rows, call=np.int64(number)))
+
+    def forward(*rows: Any) -> tuple[list[Any], Any]:
+        results = differentiable(*rows)
+        return results, (rows, results)
+
+    def backward(saved: Any, cotangents: Sequence[Any]) -> tuple[Any, ...]:
+        rows, results = saved
+        cotangents = [given if _is_inexact(of) else jnp.zeros_like(of) for of, given in zip(results, cotangents)]
+        every = deferred.merged(rows, numbers)
+        found = pull_back(ufunc.__name__, ufunc._rule, _ALGEBRA, form.keywords, every, results, cotangents)
+        return tuple(_cotangent(of, found[position]) for position, of in zip(arrays, rows))
+
+    differentiable = jax.custom_vjp(run)
+    differentiable.defvjp(forward, backward)
+    rows = [array[form.expand[position]] for position, array in arrays.items()]
+    inexact = any(jnp.issubdtype(dtype, jnp.inexact) for dtype in dtypes)
+    results = differentiable(*rows) if inexact else run(*map(jax.lax.stop_gradient, rows))
+    return packed([result[index] for result, index in zip(results, form.restore)])
+
+
+def _describe(array: Any) -> Operand:
+    """A Python scalar that was traced stays weak."""
+    kind = {"i": int, "f": float, "c": complex}.get(array.dtype.kind)
+    if kind and array.weak_type and not array.shape:
+        return Operand(WEAK[kind], weak=True)
+    return Operand(np.dtype(array.dtype), tuple(array.shape))
+
+
+def _is_inexact(array: Any) -> bool:
+    return bool(jnp.issubdtype(array.dtype, jnp.inexact))
+
+
+def _cotangent(of: Any, found: Any) -> Any:
+    if found is None or not _is_inexact(of):
+        return None
+    return jnp.asarray(found if jnp.iscomplexobj(of) else found.real, of.dtype)

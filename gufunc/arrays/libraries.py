@@ -1,0 +1,45 @@
+"""Tells which array library has a say in a call. Each has a module here, with a function `call`."""
+
+from __future__ import annotations
+
+import copy
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+from gufunc.arrays.foreign import is_on_device
+from gufunc.arrays.protocol import is_a
+
+# In order of precedence: an xarray object may hold a Dask array.
+_CLASSES = {
+    "xarray": [("xarray", "DataArray"), ("xarray", "Dataset"), ("xarray", "Variable")],
+    "dask": [("dask.array", "Array")],
+    "jax": [("jax.core", "Tracer")],
+    "torch": [("torch", "Tensor")],
+}
+
+
+def library_of(value: Any) -> str | None:
+    return next((name for name, classes in _CLASSES.items() if any(is_a(value, *each) for each in classes)), None)
+
+
+def adapter(values: Sequence[Any]) -> Any:
+    """The module that makes a call on these arguments, or None."""
+    found = set(map(library_of, values))
+    name = next((name for name in _CLASSES if name in found), None)
+    if (
+        name == "torch"
+        and library_of(next(filter(is_on_device, values), None)) != name
+        and any(map(is_on_device, values))
+    ):
+        return None  # the results belong to the library of the first device array
+    return name and importlib.import_module(f"gufunc.arrays.{name}")
+
+
+def safe_from_names(ufunc: Any, overriders: Sequence[Any]) -> Any:
+    """What to show to `__array_ufunc__`. Given a ufunc called `add`, pandas would run its own addition."""
+    if not any(cls.__module__.startswith("pandas") for value in overriders for cls in type(value).__mro__):
+        return ufunc
+    renamed = copy.copy(ufunc)
+    renamed.__name__ = f"gufunc {ufunc.__name__}"
+    return renamed

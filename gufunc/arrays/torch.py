@@ -1,0 +1,171 @@
+"""PyTorch's tensors: a call is the custom operator `gufunc::call`, with rules for autograd, `vmap` and `compile`."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from gufunc.arrays import deferred, foreign, streams
+from gufunc.arrays.operand import NUMBERS, Operand, describe
+from gufunc.calls.call import packed
+from gufunc.calls.forms import Algebra, output_shapes, pull_back, restate
+
+if TYPE_CHECKING:
+    from gufunc.calls.keywords import Arguments
+    from gufunc.ufunc import GeneralizedUFunc
+
+_ALGEBRA = Algebra(torch.movedim, lambda tensor, axes: tensor.sum(axes, keepdim=True))
+
+
+def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...], given: dict[str, Any]) -> Any:
+    arguments = ufunc._arguments(inputs, outs, given)
+    values = [value if type(value) in NUMBERS or torch.is_tensor(value) else _converted(value) for value in inputs]
+    operands = [Operand(_numpy_dtype(v.dtype), tuple(v.shape)) if torch.is_tensor(v) else describe(v) for v in values]
+    written = ufunc._dispatcher.inputs_written_for((*operands, *[None] * ufunc.nout), arguments.keywords)
+    if written or any(out is not None for out in outs) or arguments.stream is not None or arguments.progress:
+        return _call_directly(ufunc, arguments, written)
+    form = restate(ufunc._dispatcher, operands, arguments.keywords, "PyTorch")
+    number = deferred.enrol(deferred.Deferred(ufunc._dispatcher, form.keywords))
+    # The operator's numbers are Python's, which are weak.
+    values = [torch.as_tensor(value) if isinstance(value, np.generic) else value for value in values]
+    rows = [_indexed(value, index) if torch.is_tensor(value) else value for value, index in zip(values, form.expand)]
+    return packed(list(map(_indexed, _Call.apply(ufunc, number, *rows), form.restore)))
+
+
+@torch.compiler.allow_in_graph
+def call_in_graph(handle: str, *args: Any, **keywords: Any) -> Any:
+    """Dynamo records this call without reading on. The next stage traces through it, and finds the operator."""
+    return importlib.import_module("gufunc.ufunc").LIVE[handle](*args, **keywords)
+
+
+@torch.library.custom_op("gufunc::call", mutates_args=())
+def _operator(
+    number: int, tensors: list[torch.Tensor], places: list[int], scalars: list[torch.types.Number]
+) -> list[torch.Tensor]:
+    outputs = _allocate(number, tensors, places, scalars)
+    with _on_current_stream(outputs[0].device):
+        inputs = deferred.merged(list(map(_plain, tensors)), dict(zip(places, scalars)))
+        deferred.look_up(number).run(inputs, list(map(_plain, outputs)))
+    return outputs
+
+
+@_operator.register_fake
+def _allocate(number: int, tensors: list[torch.Tensor], places: list[int], scalars: list[Any]) -> list[torch.Tensor]:
+    dispatcher, keywords, _ = deferred.look_up(number)
+    shapes = deferred.merged([tuple(tensor.shape) for tensor in tensors], dict.fromkeys(places, ()))
+    device = next((tensor.device for tensor in tensors if not tensor.is_cpu), tensors[0].device)
+    dtypes = [_torch_dtype(np.dtype(dtype)) for dtype in (keywords.signature or ())[len(shapes) :]]
+    outputs = zip(output_shapes(dispatcher, keywords, shapes), dtypes)
+    return [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in outputs]
+
+
+@_operator.register_vmap
+def _batch(info: Any, mapped: Any, number: int, tensors: list[Any], places: list[int], scalars: list[Any]) -> Any:
+    leading = [tensor[None] if axis is None else tensor.movedim(axis, 0) for tensor, axis in zip(tensors, mapped[1])]
+    outputs = _operator(number, leading, places, scalars)
+    return outputs, [0] * len(outputs)
+
+
+class _Call(torch.autograd.Function):
+    """A formula registered on the operator would not serve `torch.func.grad`."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(ufunc: GeneralizedUFunc, number: int, *rows: Any) -> tuple[torch.Tensor, ...]:
+        tensors, scalars = _apart(rows)
+        return tuple(_operator(number, tensors, list(scalars), list(scalars.values())))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, ...]) -> None:
+        ctx.ufunc, ctx.number, *rows = inputs
+        tensors, ctx.scalars = _apart(rows)
+        ctx.save_for_backward(*tensors, *output)
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: torch.Tensor) -> tuple[Any, ...]:
+        ufunc, keywords, saved = ctx.ufunc, deferred.look_up(ctx.number).keywords, ctx.saved_tensors
+        inputs, outputs = deferred.merged(saved[: -ufunc.nout], ctx.scalars), saved[-ufunc.nout :]
+        # PyTorch's complex gradients are the conjugates of JAX's, whose convention the rule follows.
+        given = [torch.zeros_like(of) if each is None else each.conj() for of, each in zip(outputs, cotangents)]
+        found = pull_back(ufunc.__name__, ufunc._rule, _ALGEBRA, keywords, inputs, outputs, given)
+        needed = ctx.needs_input_grad[2:]
+        return None, None, *(_gradient(of, each) if need else None for of, each, need in zip(inputs, found, needed))
+
+
+def _gradient(of: torch.Tensor, found: torch.Tensor | None) -> torch.Tensor | None:
+    return None if found is None else (found.conj() if of.is_complex() else found.real).to(of.device, of.dtype)
+
+
+def _apart(values: Sequence[Any]) -> tuple[list[torch.Tensor], dict[int, Any]]:
+    scalars = {position: value for position, value in enumerate(values) if not torch.is_tensor(value)}
+    return [value for value in values if torch.is_tensor(value)], scalars
+
+
+def _call_directly(ufunc: GeneralizedUFunc, arguments: Arguments, written: frozenset[int]) -> Any:
+    """A call that autograd cannot follow."""
+    inputs, outs = arguments.inputs, arguments.outs
+    tensors = [value for value in inputs + outs if torch.is_tensor(value)]
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        raise TypeError(
+            f"{ufunc.__name__}: a tensor requires a gradient, but the rule of defvjp cannot follow a call with out=, "
+            "stream= or progress=, or a write to an input; detach it, or call under torch.no_grad()"
+        )
+    changed = [value for value in (*(inputs[k] for k in written), *outs) if torch.is_tensor(value)]
+    if any(tensor.is_conj() or tensor.is_neg() for tensor in changed):
+        raise ValueError(f"{ufunc.__name__}: cannot write to a conjugate view; call resolve_conj() on it first")
+    device = next((tensor.device for tensor in tensors if not tensor.is_cpu), tensors[0].device)
+    with _on_current_stream(device):
+        views = [_plain(value) if torch.is_tensor(value) else value for value in inputs + outs]
+        results = ufunc._run(arguments._replace(inputs=tuple(views[: ufunc.nin]), outs=tuple(views[ufunc.nin :])))
+        torch.autograd.graph.increment_version(changed)
+        return packed([_converted(result) if out is None else out for out, result in zip(outs, results)])
+
+
+def _indexed(tensor: torch.Tensor, index: tuple[Any, ...]) -> torch.Tensor:
+    """An index that changes nothing would still make a view, which autograd treats differently."""
+    return tensor if all(part is ... or part == slice(None) for part in index) else tensor[index]
+
+
+def _on_current_stream(device: torch.device) -> contextlib.AbstractContextManager[Any]:
+    if device.type != "cuda":
+        return contextlib.nullcontext()
+    return streams.running_on(device.index, torch.cuda.current_stream(device).cuda_stream)
+
+
+def _plain(tensor: torch.Tensor) -> Any:
+    tensor, dtype = tensor.detach().resolve_conj().resolve_neg(), _numpy_dtype(tensor.dtype)
+    if tensor.is_cuda:
+        strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
+        return foreign.view_of_memory(
+            tensor.data_ptr(), tuple(tensor.shape), strides, dtype, tensor, tensor.device.index
+        )
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy().view(dtype)
+
+
+def _converted(value: Any) -> torch.Tensor:
+    if foreign.is_on_device(value):
+        return torch.from_dlpack(value) if hasattr(value, "__dlpack__") else torch.as_tensor(value, device="cuda")
+    array = np.asarray(value)
+    if not (array.flags.writeable and array.dtype.isnative) or min(array.strides, default=0) < 0:
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def _numpy_dtype(dtype: torch.dtype) -> np.dtype:
+    if dtype == torch.bfloat16:
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+    return np.dtype(str(dtype).removeprefix("torch."))
+
+
+def _torch_dtype(dtype: np.dtype) -> torch.dtype:
+    if not hasattr(torch, dtype.name):
+        raise TypeError(f"PyTorch has no dtype {dtype}")
+    return getattr(torch, dtype.name)

@@ -1,0 +1,125 @@
+"""Restates a call for libraries that build a graph and run it later.
+
+In its *form* every operand has all loop dimensions and all core dimensions, and axes count from the end. So one more
+leading axis on each operand, as `vmap` adds, is one more loop dimension. Only axes of length 1 are added or dropped.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gufunc.arrays.operand import Operand
+from gufunc.calls.broadcast import Axes, Shape, bind
+from gufunc.calls.dispatcher import Dispatcher
+from gufunc.calls.keywords import Keywords, as_key
+
+Index = tuple[Any, ...]
+Rule = Callable[..., Any]
+
+
+class Form(NamedTuple):
+    keywords: Keywords  # of the restated call, with its overload fixed
+    dtypes: tuple[np.dtype, ...]
+    expand: tuple[Index, ...]  # takes each input to its form
+    restore: tuple[Index, ...]  # takes each output back from its form
+
+
+class Algebra(NamedTuple):
+    """The few operations that gradients need of a library, and that libraries spell differently."""
+
+    moveaxis: Callable[[Any, Any, Any], Any]
+    sum: Callable[[Any, tuple[int, ...]], Any]  # keeps the dimensions
+
+
+def restate(dispatcher: Dispatcher, inputs: Sequence[Operand], keywords: Keywords, library: str) -> Form:
+    layout, nin = dispatcher.layout, len(inputs)
+    operands = (*inputs, *[None] * len(layout.outputs))
+    try:
+        routine = dispatcher.routine_for(operands, keywords)
+        if routine.written_inputs:
+            role = layout.role(min(routine.written_inputs))
+            raise ValueError(f"the kernel writes to {role}, which {library} does not allow; write to an output instead")
+        binding = bind(layout, [None if operand is None else operand.shape for operand in operands], keywords)
+    except (TypeError, ValueError) as error:
+        raise dispatcher.in_context(error) from error.__cause__
+    depth = len(binding.loop_shape)
+    expand = tuple((*[None] * (depth - len(a.loop)), ..., *[None] * a.core.count(None)) for a in binding.operands[:nin])
+    restore = tuple(map(_restoring, binding.operands[nin:]))
+    # A Python scalar is left open, since to fix its type would make it strong.
+    types = [None if op and op.weak and op.number else as_key(dtype) for op, dtype in zip(operands, routine.dtypes)]
+    if dispatcher.overloads:
+        types = list(map(as_key, routine.dtypes))
+    restated = Keywords(
+        axes=tuple(map(_from_the_end, binding.operands)),
+        signature=tuple(types),
+        casting="unsafe",
+        sizes=keywords.sizes,
+        schedule=keywords.schedule,
+        tile=keywords.tile,
+    )
+    return Form(restated, tuple(routine.dtypes), expand, restore)
+
+
+def output_shapes(dispatcher: Dispatcher, keywords: Keywords, shapes: Sequence[Shape]) -> list[Shape]:
+    """Those of a restated call."""
+    binding = bind(dispatcher.layout, [*shapes, *[None] * len(dispatcher.layout.outputs)], keywords)
+    return [axes.shape for axes in binding.operands[len(shapes) :]]
+
+
+def core_last(moveaxis: Callable[[Any, Any, Any], Any], array: Any, axes: tuple[int, ...], back: bool = False) -> Any:
+    last = tuple(range(-len(axes), 0))
+    return array if axes == last else moveaxis(array, last, axes) if back else moveaxis(array, axes, last)
+
+
+def pull_back(
+    name: str,
+    rule: Rule | None,
+    algebra: Algebra,
+    keywords: Keywords,
+    inputs: Sequence[Any],
+    outputs: Sequence[Any],
+    cotangents: Sequence[Any],
+) -> list[Any]:
+    """The cotangent of each input of a restated call, or None where the rule gives none or the input is a number."""
+    if rule is None:
+        raise TypeError(f"{name} has no gradient; give it one with {name}.defvjp(rule)")
+    assert keywords.axes is not None
+    places = keywords.axes + keywords.axes[len(inputs) :]
+    arguments = [core_last(algebra.moveaxis, *both) for both in zip((*inputs, *outputs, *cotangents), places)]
+    results = rule(*arguments)
+    results = list(results) if isinstance(results, tuple | list) else [results]
+    if len(results) != len(inputs):
+        raise TypeError(f"the rule given to {name}.defvjp returned {len(results)} cotangents for {len(inputs)} inputs")
+    for position, (result, given, axes) in enumerate(zip(results, arguments, places)):
+        if result is None or np.isscalar(given):
+            results[position] = None
+            continue
+        summed = _summed_to(algebra, result, tuple(given.shape), len(axes))
+        if tuple(summed.shape) != tuple(given.shape):
+            raise ValueError(
+                f"the rule given to {name}.defvjp returned shape {tuple(result.shape)} for argument {position}, "
+                f"which has shape {tuple(given.shape)}"
+            )
+        results[position] = core_last(algebra.moveaxis, summed, axes, back=True)
+    return results
+
+
+def _summed_to(algebra: Algebra, array: Any, shape: Shape, core: int) -> Any:
+    array = array[(None,) * (len(shape) - array.ndim)]
+    broadcast = tuple(k for k in range(len(shape) - core) if shape[k] == 1 and array.shape[k] != 1)
+    return algebra.sum(array, broadcast) if broadcast else array
+
+
+def _from_the_end(axes: Axes) -> tuple[int, ...]:
+    """The core axes in the form, where absent ones come last and those that `keepdims` added are gone."""
+    kept = sorted((*axes.loop, *(axis for axis in axes.core if axis is not None)))
+    rank, absent = len(axes.loop) + len(axes.core), iter(range(len(kept), len(axes.loop) + len(axes.core)))
+    return tuple((next(absent) if axis is None else kept.index(axis)) - rank for axis in axes.core)
+
+
+def _restoring(axes: Axes) -> Index:
+    present = (slice(None) if axis in axes.loop or axis in axes.core else None for axis in range(len(axes.shape)))
+    return (*present, *[0] * axes.core.count(None))
