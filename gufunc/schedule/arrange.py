@@ -38,6 +38,10 @@ def arrange(
     tile: int | None = None,
 ) -> Arrangement:
     chooser = _chooser(kernel, geometry, machine, strict)
+    if tile is not None and schedule is not None:
+        raise ValueError(f"{kernel.name}: give tile= or schedule=, not both")
+    if tile is not None:
+        schedule = chooser.tiles(tile)  # a kernel with no nest has no tiles to size
     if schedule is None:
         schedule = next(each for each in chooser.schedules() if _applies(chooser, each))
     elif not isinstance(schedule, Schedule):

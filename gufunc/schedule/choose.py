@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator
 
-from gufunc.ir.nodes import Program, Space
+from gufunc.ir import walk
+from gufunc.ir.nodes import For, Program, Space
 from gufunc.ir.ops import const
 from gufunc.schedule.classes import CallClass
 from gufunc.schedule.cost import Estimator, Plan
@@ -19,6 +21,7 @@ from gufunc.transform.cut import CHUNKS, outside_loops
 from gufunc.transform.hold import MOST_HELD, reused
 from gufunc.transform.memory import WARP, Inapplicable, volume
 from gufunc.transform.reorder import parallelise
+from gufunc.transform.tile import Nest, find_nest
 
 # Lanes for a row of up to so many elements, after PyTorch's and QuACK's reductions.
 _LANES = (64, 8), (128, 16), (8000, 32)
@@ -30,6 +33,13 @@ _LONGEST_CHAIN = 1500  # instructions in a thread, past which an idle machine is
 _CHUNK_ITERATIONS = 128  # for each lane: enough to hide the cost of combining
 _CHUNK_COST = 640  # instructions for each lane, where an iteration is costly
 _FEWEST_CHUNKS = 3
+_LANES_ADVANTAGE = 2  # over a thread for each row at equal cost: lanes need no shared memory and overlap their loads
+# Height, width and the side of a thread's cells, largest first, for two maps around a loop and for one.
+_TILES = (64, 64, 4), (32, 32, 4), (16, 32, 2), (16, 16, 2)
+_STRIPS = (1, 1024, 4), (1, 256, 4), (1, 128, 2)
+_SIDES = {4: 1, 8: 1, 16: 2, 32: 4}  # for `tile=`
+_MOST_PADDING = 1.3  # cells in whole tiles, over cells needed
+_SHALLOWEST = 4  # a shorter inner loop has too little reuse
 _SCRATCH_BYTES = 2**28  # for the rows in flight, unless a few rows need more
 _TASK_COST = 2**19  # instructions in a task of the CPU: some 100 microseconds
 
@@ -51,13 +61,44 @@ class Chooser:
         if self.machine.cuda:
             yield from (self._team(lanes) for lanes in (8, WARP, 4 * WARP))
             yield from (Schedule(Kind.LANES, WARP), Schedule(Kind.CHUNKS, self._chunk_lanes()), Schedule(Kind.ACROSS))
+            yield from filter(None, map(self.tiles, (None, 16, 32)))
+
+    def tiles(self, size: int | None) -> Schedule | None:
+        """Tiles of the given size, or else of the best, if there is a nest to tile."""
+        if size is not None and size not in _SIDES:
+            raise ValueError(f"{self.row.name}: tile= must be one of {', '.join(map(str, _SIDES))}, not {size!r}")
+        if not self._nests or not self.machine.cuda:
+            return None
+        found = next(iter(self._nests.values()))
+        height, width = (self.estimator.trips(loop) for loop in (found.rows, found.columns))
+        lanes = _BLOCK if self.rows < self.machine.processors else WARP  # for the kernel's other loops
+        if size:
+            return Schedule(
+                Kind.TILES, lanes, tile=(1, size * size, _SIDES[size]) if found.flat else (size, size, _SIDES[size])
+            )
+
+        def count(tile: tuple[int, int, int]) -> int:
+            return math.ceil(height / tile[0]) * math.ceil(width / tile[1])
+
+        shapes = _STRIPS if found.flat else _TILES
+        snug = [tile for tile in shapes if count(tile) * tile[0] * tile[1] <= _MOST_PADDING * height * width]
+        filling = (
+            tile for tile in snug if count(tile) == 1 or count(tile) * self.rows >= 0.9 * self.machine.processors
+        )
+        return Schedule(Kind.TILES, lanes, tile=next(filling, snug[-1] if snug else shapes[-1]))
 
     def program(self, schedule: Schedule) -> Program:
-        depths = self._plan(schedule).depths
-        if not depths and schedule.kind in (Kind.LANES, Kind.CHUNKS, Kind.ACROSS):
-            raise Inapplicable("no loop is parallel")
         if not self.machine.cuda and schedule != SERIAL:
             raise Inapplicable("it is for a GPU")
+        depths = dict(self._plan(schedule).depths)
+        if schedule.kind == Kind.TILES:
+            inside = walk.assigned(tuple(self._nests))
+            depths = {counter: depth for counter, depth in depths.items() if counter not in inside}
+            depths |= {loop.counter: 0 for loop in self._nests}
+            if not self._nests or any(found.flat != (schedule.tile[0] == 1) for found in self._nests.values()):
+                raise Inapplicable("there is no nest of its shape")
+        if not depths and schedule.kind not in (Kind.SERIAL, Kind.STAGED):
+            raise Inapplicable("no loop is parallel")
         return build(self.row, self.call, schedule, tuple(depths.items()), self.machine)
 
     def parameters(self, schedule: Schedule) -> dict[str, int]:
@@ -68,34 +109,46 @@ class Chooser:
         }
 
     def _plan(self, schedule: Schedule) -> Plan:
-        if schedule.kind not in (Kind.LANES, Kind.CHUNKS, Kind.ACROSS):
+        if schedule.kind in (Kind.SERIAL, Kind.STAGED):
             return Plan()
         return self._shared(schedule.lanes, schedule.kind != Kind.LANES)
 
+    @functools.cached_property
+    def _nests(self) -> dict[For, Nest]:
+        """Those of the same shape as the costliest, which comes first."""
+        loops = sorted(outside_loops(self.row.body), key=lambda loop: -self.estimator.alone((loop,)))
+        nests = {loop: found for loop in loops if (found := find_nest(loop, self.row.verdicts, self.memory))}
+        return {loop: found for loop, found in nests.items() if found.flat == next(iter(nests.values())).flat}
+
     def _preferred(self) -> Iterator[Schedule]:
-        span = max(self._shared(WARP).trips.values(), default=0)
-        alone = self.estimator.alone()
+        span, alone = max(self._shared(WARP).trips.values(), default=0), self.estimator.alone()
         if self._rows_adjacent():
-            if (
-                self.rows < self.busy
-                and span >= 2 * _CHUNK_ITERATIONS
-                and self._gains_from_chunks(Schedule(Kind.ACROSS))
-            ):
-                yield Schedule(Kind.ACROSS)
-            return
+            across = Schedule(Kind.ACROSS)
+            if self.rows < self.busy and span >= 2 * _CHUNK_ITERATIONS and self._gains_from_chunks(across):
+                yield across
+            if self.rows >= self.busy or alone < _LONGEST_CHAIN or not self._nests:
+                yield Schedule(Kind.STAGED)
+                yield SERIAL
+        if (tiles := self.tiles(None)) and self._gains_from_tiles():
+            yield tiles
         if span < _SHORT and (self.rows >= WARP or alone < _LONGEST_CHAIN):
             return
         lanes = self._lanes(span)
         lanes = WARP if self._loses_loops(lanes) else lanes
-        plan = self._shared(lanes)
-        if plan.cost > _LONGEST_CHAIN and self.rows * lanes < self.busy:
-            chunked = Schedule(Kind.CHUNKS, self._chunk_lanes())
-            if self._gains_from_chunks(chunked):
-                yield chunked
-        if self._time(plan.cost, lanes) < 2 * self._time(
-            alone, 1
-        ):  # lanes need no shared memory, and overlap their loads
+        cost, chunked = self._shared(lanes).cost, Schedule(Kind.CHUNKS, self._chunk_lanes())
+        if cost > _LONGEST_CHAIN and self.rows * lanes < self.busy and self._gains_from_chunks(chunked):
+            yield chunked
+        if self._time(cost, lanes) < _LANES_ADVANTAGE * self._time(alone, 1):
             yield self._team(lanes)
+
+    def _gains_from_tiles(self) -> bool:
+        found = next(iter(self._nests.values()))
+        height, width, depth = (self.estimator.trips(loop) for loop in (found.rows, found.columns, found.inner))
+        large = width >= _STRIPS[-1][1] if found.flat else min(height, width) >= _TILES[-1][0] * 3 // 4
+        return large and depth >= _SHALLOWEST and self._is_most_work(list(self._nests))
+
+    def _is_most_work(self, loops: list[For]) -> bool:
+        return self.estimator.alone(tuple(loops)) > self.estimator.alone() / 2
 
     def _loses_loops(self, lanes: int) -> bool:
         """Whether a warp shares a scan or bins, which more lanes than that cannot."""
@@ -127,11 +180,10 @@ class Chooser:
     def _gains_from_chunks(self, schedule: Schedule) -> bool:
         """Whether the outermost parallel loops are long, and most of the work."""
         loops = [loop for loop in outside_loops(self.row.body) if loop.counter in self._plan(schedule).depths]
-        most = self.estimator.alone(tuple(loops)) > self.estimator.alone() / 2
-        return most and self._outermost_trips(schedule) >= 2 * schedule.lanes
+        return self._is_most_work(loops) and self._outermost_trips(schedule) >= 2 * schedule.lanes
 
     def _chunks(self, schedule: Schedule) -> int:
-        if schedule.kind not in (Kind.CHUNKS, Kind.ACROSS):
+        if schedule.kind not in (Kind.CHUNKS, Kind.ACROSS, Kind.TILES):
             return 1
         each = self._outermost_trips(schedule) / schedule.lanes
         wanted = min(each, max(each / _CHUNK_ITERATIONS, self._plan(schedule).cost / _CHUNK_COST))

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from gufunc.ir import walk
-from gufunc.ir.nodes import Body, Expr, Launch, Program, Space, Var
+from gufunc.ir.nodes import Body, Expr, For, Launch, Program, Space, Var
 from gufunc.schedule.classes import CallClass
 from gufunc.schedule.geometry import Machine
 from gufunc.schedule.operands import bind_operands, with_values
 from gufunc.schedule.prepare import Row
 from gufunc.schedule.schedule import Kind, Schedule
 from gufunc.transform.bind import ROW, ROWS, SEAT, SEATS, Binding, keep_private, place_scratch
-from gufunc.transform.cut import cut, in_chunks, outside_loops
+from gufunc.transform.cut import Stage, cut, in_chunks, outside_loops
 from gufunc.transform.hold import hold, reused
 from gufunc.transform.memory import WARP, Inapplicable
 from gufunc.transform.reorder import parallelise
 from gufunc.transform.share import is_parallel, share
 from gufunc.transform.stage import in_registers, in_tiles
 from gufunc.transform.team import Team
+from gufunc.transform.tile import find_nest, tiled
 
 _PRIVATE_BYTES = {True: 1024, False: 16384}  # of small scratch in a thread's own memory, on CUDA and on the CPU
 
@@ -29,9 +30,10 @@ _PRIVATE_BYTES = {True: 1024, False: 16384}  # of small scratch in a thread's ow
 def build(
     row: Row, call: CallClass, schedule: Schedule, depths: tuple[tuple[Var, int], ...], machine: Machine
 ) -> Program:
-    binding = bind_operands(row, call)
-    body = with_values(parallelise(row.body, dict(depths), row.verdicts), row, call)
-    recipe = _Recipe(row, schedule, machine, binding)
+    """`depths` is as `parallelise` takes it, with 0 for a loop to be tiled."""
+    shared = {counter: depth for counter, depth in depths if depth}
+    body = with_values(parallelise(row.body, shared, row.verdicts), row, call)
+    recipe = _Recipe(row, schedule, machine, bind_operands(row, call), dict(depths).keys() - shared)
     if not machine.cuda:
         return recipe.tasks(body)
     steps = {Kind.SERIAL: recipe.serial, Kind.STAGED: recipe.staged, Kind.LANES: recipe.lanes}
@@ -44,6 +46,7 @@ class _Recipe:
     schedule: Schedule
     machine: Machine
     binding: Binding
+    tiled: Collection[Var]
 
     def __post_init__(self) -> None:
         self.memory = self.binding.memory
@@ -79,16 +82,29 @@ class _Recipe:
         return self._program([self.binding.teams(body, self.team, self.machine.shared_bytes)])
 
     def chunks(self, body: Body) -> Program:
-        across, loops = self.schedule.kind == Kind.ACROSS, [loop for loop in outside_loops(body) if is_parallel(loop)]
+        across, nests = self.schedule.kind == Kind.ACROSS, {}
+        loops = [loop for loop in outside_loops(body) if is_parallel(loop)]
+        if self.schedule.kind == Kind.TILES:
+            serial = (loop for loop in outside_loops(body) if loop.counter in self.tiled)
+            nests = {loop: found for loop in serial if (found := find_nest(loop, self.row.verdicts, self.memory))}
+            loops = [*nests, *(loops if self.team.lanes > WARP else ())]
         if not loops:
-            raise Inapplicable("no outermost loop is parallel")
+            raise Inapplicable("no outermost loop suits it")
+
+        def widen(loop: For) -> list[Stage]:
+            if loop in nests:
+                return [tiled(nests[loop], self.schedule.tile, self.memory)]
+            return in_chunks(loop, self.team.lanes, self.memory)
+
         self.team.teach(self.memory)
-        stages = cut(body, loops, lambda loop: in_chunks(loop, self.team.lanes, self.memory), self.memory)
+        stages = cut(body, loops, widen, self.memory)
         self.sizes = place_scratch(self.memory, ROW, ROWS, interleaved=across)
-        shared = [(share(stage.body, self.team, {}, self.memory), stage.pieces) for stage in stages]
-        return self._program(
-            [self.binding.teams(b, self.team, self.machine.shared_bytes, n, across) for b, n in shared]
-        )
+        launches = []
+        for stage in stages:
+            team = Team(stage.lanes) if stage.lanes else self.team
+            body = stage.body if stage.lanes else share(stage.body, team, {}, self.memory)
+            launches.append(self.binding.teams(body, team, self.machine.shared_bytes, stage.pieces, across))
+        return self._program(launches)
 
     def _seat(self, body: Body, interleaved: bool) -> None:
         if self.team.lanes == 1:

@@ -11,7 +11,7 @@ from gufunc.ir.ops import THREAD, const, op
 from gufunc.transform.memory import WARP, Memory, put, unrolled
 
 SLOT = Var("team.slot", INDEX)  # the team's number in its block
-_LANE, _MASK = Var("team.lane", INDEX), Var("team.mask", INDEX)
+_MASK = Var("team.mask", INDEX)
 WHOLE_WARP = const(2**WARP - 1)
 
 
@@ -26,7 +26,11 @@ class Team:
 
     @property
     def lane(self) -> Expr:
-        return _LANE if self.lanes > 1 else const(0)
+        return self._lane if self.lanes > 1 else const(0)
+
+    @property
+    def _lane(self) -> Var:
+        return Var(f"lane.of.{self.lanes}", INDEX)
 
     @property
     def mask(self) -> Expr:
@@ -39,13 +43,13 @@ class Team:
 
     def introduce(self) -> Body:
         return (
-            Assign(_LANE, op("imod", THREAD, self.lanes)),
+            Assign(self._lane, op("imod", THREAD, self.lanes)),
             Assign(SLOT, op("idiv", THREAD, self.lanes) if self.lanes <= WARP else const(0)),
             Assign(_MASK, op("shl", 2 ** min(self.lanes, WARP) - 1, self.leader)),
         )
 
     def teach(self, memory: Memory) -> None:
-        memory.facts = memory.facts.given(_LANE, 0, self.lanes - 1).given(SLOT, 0)
+        memory.facts = memory.facts.given(self._lane, 0, self.lanes - 1).given(SLOT, 0)
 
     def barrier(self) -> Body:
         return () if self.lanes == 1 else (Barrier(self.mask if self.lanes <= WARP else None),)

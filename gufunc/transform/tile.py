@@ -1,0 +1,215 @@
+"""One or two maps around a loop: a team takes a tile of the maps, and a thread a few cells of it in registers.
+
+The inner loop keeps its order and its arithmetic. What several cells load passes through shared memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gufunc.analysis.accesses import accesses
+from gufunc.analysis.liveness import exposed
+from gufunc.analysis.loops import Verdict
+from gufunc.ir import walk
+from gufunc.ir.affine import Polynomial, ceil_div, minus, plus, polynomial, times
+from gufunc.ir.nodes import INDEX, Assign, Body, Copy, Expr, For, If, Load, Space, Store, Var, While
+from gufunc.ir.ops import all_of, const, op
+from gufunc.transform.cut import CHUNK, Stage
+from gufunc.transform.memory import WIDEST, Memory, put, unrolled
+from gufunc.transform.partial import assign
+from gufunc.transform.reorder import nest
+from gufunc.transform.streams import MOST_ELEMENTS, Stream
+from gufunc.transform.team import Team
+
+_DEPTH = 32  # iterations of the inner loop that are staged at a time
+_NO_ROWS = For(Var("tile.row", INDEX), const(0), const(1), ())
+
+
+@dataclass(frozen=True)
+class Nest:
+    """`for rows: for columns: before; inner; after`. A single map is the columns of one row."""
+
+    rows: For
+    columns: For
+    before: Body
+    inner: For
+    after: Body
+    shared: tuple[Stream, ...]  # the loads of `inner` that several cells have in common
+
+    @property
+    def flat(self) -> bool:
+        return self.rows is _NO_ROWS
+
+
+def find_nest(loop: For, verdicts: Mapping[Var, Verdict], memory: Memory) -> Nest | None:
+    maps = nest(loop, verdicts)
+    if len(maps) not in (1, 2) or any(verdicts[each.counter].folds for each in maps):
+        return None
+    rows, columns = (_NO_ROWS, *maps)[-2:]
+    places = [k for k, statement in enumerate(columns.body) if isinstance(statement, For)]
+    inner = columns.body[places[0]] if places else None
+    if not isinstance(inner, For) or walk.breaks(inner.body):
+        return None
+    counters, changing = {rows.counter, columns.counter, inner.counter}, walk.assigned((loop,))
+    if walk.variables(inner.start, inner.stop) & changing:
+        return None
+    # Cells past the edge run the inner loop too, on what they find, so it must be harmless.
+    if any(isinstance(statement, Store | For | While) for statement in walk.statements(inner.body)):
+        return None
+    facts = memory.facts.inside(rows).inside(columns).inside(inner)
+    uses = list(accesses(inner.body))
+    shared = []
+    for element in dict.fromkeys(use.element for use in uses):
+        names, certain = walk.variables(element), any(use.certain for use in uses if use.element == element)
+        if walk.loads(*element.index) or names & changing - counters:
+            return None
+        own = names & {rows.counter, columns.counter}
+        common = _window(element, columns, inner) or len(own) < len(maps)
+        if common and inner.counter in names and len(own) < 2 and element.buffer not in walk.written((loop,)):
+            shared.append(Stream(element, True, False, certain))
+        elif not certain and not facts.contains(memory.buffers[element.buffer].shape, element.index):
+            return None
+        elif len(maps) == 1 and own and inner.counter in names:
+            return None  # lanes do better along the inner loop
+    found = Nest(rows, columns, columns.body[: places[0]], inner, columns.body[places[0] + 1 :], tuple(shared))
+    return found if shared else None
+
+
+def _window(element: Load, columns: For, inner: For) -> int:
+    """1 for `x[j + k]` and -1 for `x[j - k]`, give or take a shift, and otherwise 0."""
+    slopes = [polynomial(element.index[0]).slope(loop.counter) for loop in (columns, inner) if len(element.index) == 1]
+    steps = [slope and slope.constant for slope in slopes]
+    return {(1, 1): 1, (1, -1): -1}.get((steps[0] or 0, steps[1] or 0), 0) if steps else 0
+
+
+def tiled(found: Nest, shape: tuple[int, int, int], memory: Memory) -> Stage:
+    return _Tiling(found, *shape, memory).stage()
+
+
+def _length(loop: For) -> Expr:
+    return op("max", minus(loop.stop, loop.start), 0)
+
+
+class _Panel(NamedTuple):
+    """What a tile needs of one load."""
+
+    load: For  # from global memory to registers
+    store: For  # from there to shared memory
+    reads: Body  # at each step of the inner loop, before the cells
+    cell: Load  # where a cell then finds its value
+
+
+class _Tiling:
+    """A thread's cells are adjacent rows, and columns that lie `across` apart, so that a warp's stores coalesce."""
+
+    def __init__(self, found: Nest, height: int, width: int, side: int, memory: Memory) -> None:
+        self.nest, self.memory, self.height, self.width = found, memory, height, width
+        self.tall, self.wide, self.across = min(side, height), side, width // side
+        self.team = Team(height // self.tall * self.across)
+        self.team.teach(memory)
+        self.depth = min(_DEPTH, 1 << (max(1, memory.facts.ceiling(_length(found.inner)) or _DEPTH) - 1).bit_length())
+        self.top, self.left, self.front = memory.fresh("top"), memory.fresh("left"), memory.fresh("front")
+        self.r, self.c = memory.fresh("r"), memory.fresh("c")
+        self.down, self.along = (
+            times(op("idiv", self.team.lane, self.across), self.tall),
+            op("imod", self.team.lane, self.across),
+        )
+
+    def stage(self) -> Stage:
+        found, memory, inner = self.nest, self.memory, self.nest.inner
+        tiles = ceil_div(_length(found.rows), self.height), op("max", ceil_div(_length(found.columns), self.width), 1)
+        band = op("idiv", CHUNK, tiles[1])
+        crossing = walk.in_order(walk.assigned((*found.before, inner)) & exposed((inner, *found.after)))
+        cells = [
+            memory.element(memory.allocate(var.name, var.dtype, Space.PRIVATE, self.tall, self.wide), self.r, self.c)
+            for var in crossing
+        ]
+        restore, save = assign(crossing, cells), tuple(map(put, cells, crossing))
+        body = (
+            Assign(self.top, plus(found.rows.start, times(band, self.height))),
+            Assign(self.left, plus(found.columns.start, times(minus(CHUNK, times(band, tiles[1])), self.width))),
+            self._each_cell((*self._if_real(found.before), *save)),
+            self._inner_loop(restore, save),
+            self._each_cell(self._if_real((*restore, *found.after))),
+        )
+        return Stage(body, times(*tiles), self.team.lanes)
+
+    def _position(self) -> dict[For, Expr]:
+        row, column = plus(self.top, self.down, self.r), plus(self.left, self.along, times(self.c, self.across))
+        return {self.nest.rows: row, self.nest.columns: column}
+
+    def _each_cell(self, body: Body) -> For:
+        return unrolled(self.r, self.tall, (unrolled(self.c, self.wide, body),))
+
+    def _if_real(self, body: Body) -> Body:
+        inside = all_of(*(op("lt", value, loop.stop) for loop, value in self._position().items()))
+        return (If(inside, (*(Assign(loop.counter, value) for loop, value in self._position().items()), *body)),)
+
+    def _inner_loop(self, restore: Body, save: Body) -> For:
+        inner, memory = self.nest.inner, self.memory
+        first, part = memory.fresh("first"), memory.fresh("part")
+        k = polynomial(first) + part
+        panels = {stream.element: self._panel(stream, k) for stream in self.nest.shared}
+        places = {element: panel.cell for element, panel in panels.items()}
+        reads = (read for panel in panels.values() for read in panel.reads)
+        clamped = (Assign(loop.counter, op("min", at, minus(loop.stop, 1))) for loop, at in self._position().items())
+        cell = *clamped, *restore, *walk.redirect(inner.body, lambda element: places.get(element, element)), *save
+        group = 1 if memory.facts.multiple(minus(inner.stop, inner.start)) % MOST_ELEMENTS else MOST_ELEMENTS
+        step = unrolled(part, group, (Assign(inner.counter, (k + self.front).expr), *reads, self._each_cell(cell)))
+        steps = For(first, const(0), op("min", minus(inner.stop, self.front), self.depth), (step,), const(group))
+        staging = *(panel.load for panel in panels.values()), *(panel.store for panel in panels.values())
+        body = *staging, *self.team.barrier(), steps, *self.team.barrier()
+        return For(self.front, inner.start, inner.stop, body, const(self.depth))
+
+    def _panel(self, stream: Stream, k: Polynomial) -> _Panel:
+        found, memory, element = self.nest, self.memory, stream.element
+        step = memory.fresh("step")
+        number = polynomial(self.team.lane) + times(step, self.team.lanes)
+        if direction := _window(element, found.columns, found.inner):
+            count, back = self.width + self.depth - 1, (self.depth - 1) * (direction < 0)
+            shared = memory.allocate(element.buffer, element.dtype, Space.SHARED, count)
+            corner = {found.columns.counter: plus(self.left, number, -back), found.inner.counter: self.front}
+            guard = walk.substitute(Stream(element, True, False, False).guard(memory, memory.facts), corner)
+            copy = self._copy(walk.substitute(element, corner), guard, memory.element(shared, number), step, count)
+            place = plus(k * direction, back, self.along, times(self.c, self.across))
+            return _Panel(*copy, (), memory.element(shared, place))
+        by_column = found.columns.counter in walk.variables(element)
+        loop, start = (found.columns, self.left) if by_column else (found.rows, self.top)
+        length, run, cell = (self.width, self.wide, self.c) if by_column else (self.height, self.tall, self.r)
+        slope = memory.address(element).slope(found.inner.counter)
+        if slope and slope.constant in (1, -1):
+            deep, wide = self._unravel(step, self.depth)
+        else:
+            wide, deep = self._unravel(step, length)
+        at = {loop.counter: plus(start, wide), found.inner.counter: plus(self.front, deep)}
+        inside = (op("lt", at[each.counter], each.stop) for each in (loop, found.inner))
+        guard = all_of(*inside, walk.substitute(stream.guard(memory, memory.facts), at))
+        shared = memory.allocate(element.buffer, element.dtype, Space.SHARED, self.depth, length + MOST_ELEMENTS)
+        place = plus(times(op("imod", wide, self.across), run), op("idiv", wide, self.across)) if by_column else wide
+        load, store = self._copy(
+            walk.substitute(element, at), guard, memory.element(shared, deep, place), step, length * self.depth
+        )
+        registers = memory.allocate(element.buffer, element.dtype, Space.PRIVATE, run)
+        mine, width = times(self.along, run) if by_column else self.down, min(run, WIDEST // element.dtype.itemsize)
+        reads = tuple(
+            Copy(registers, (const(n),), shared, (k.expr, plus(mine, n)), width) for n in range(0, run, width)
+        )
+        return _Panel(load, store, reads, memory.element(registers, cell))
+
+    def _unravel(self, step: Var, fastest: int) -> tuple[Expr, Expr]:
+        """The two indices of the element that this lane copies at `step`."""
+        lane, lanes = self.team.lane, self.team.lanes
+        if lanes >= fastest:
+            return op("imod", lane, fastest), plus(op("idiv", lane, fastest), times(step, lanes // fastest))
+        return plus(lane, times(op("imod", step, fastest // lanes), lanes)), op("idiv", step, fastest // lanes)
+
+    def _copy(self, source: Expr, guard: Expr, target: Load, step: Var, count: int) -> tuple[For, For]:
+        steps = -(-count // self.team.lanes)
+        mine = self.memory.element(self.memory.allocate("copy", target.dtype, Space.PRIVATE, steps), step)
+        needed = all_of(
+            *[op("lt", plus(self.team.lane, times(step, self.team.lanes)), count)] * bool(count % self.team.lanes)
+        )
+        load = If(all_of(needed, guard), (put(mine, source),))
+        return unrolled(step, steps, (load,)), unrolled(step, steps, (If(needed, (put(target, mine),)),))
