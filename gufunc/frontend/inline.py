@@ -1,0 +1,134 @@
+"""Lowers a call: finds what is called, binds its arguments, and writes its body in place."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Hashable
+from types import FunctionType
+
+from gufunc.frontend import constants, helpers, joins, library
+from gufunc.frontend.emitter import Emitter
+from gufunc.frontend.expressions import Closure, Keywords
+from gufunc.frontend.frozen import Error, Foreign, Function, Partial, Typed, Ufunc
+from gufunc.frontend.library.registry import Intrinsic, Method
+from gufunc.frontend.loops import Frame
+from gufunc.frontend.values import Element, Raised, Scalar, Value, describe
+from gufunc.ir.nodes import Block, Var
+
+# A function may be passed to itself a few levels deep without being recursive.
+_DEEPEST = 5
+
+
+def call(code: Emitter, callee: Value, /, *arguments: Value, **keywords: Value) -> Value:
+    match callee:
+        case Function():
+            return inline(_frame(code, callee), _defaults(code, callee), arguments, keywords)
+        case Closure(tree, scope, defaults):
+            return inline(Frame(code, scope.function, tree, scope), defaults, arguments, keywords)
+        case Typed():
+            return _typed(code, callee, arguments, keywords)
+        case Ufunc():
+            return helpers.call_ufunc(code, callee, arguments, keywords)
+        case Partial():
+            given = {name: constants.lift(code, each) for name, each in callee.keywords.items()}
+            function, *first = constants.lift(code, (callee.function, *callee.arguments))
+            return call(code, function, *first, *arguments, **given | keywords)
+        case Method(function, owner):
+            return call(code, function, owner, *arguments, **keywords)
+        case Element():
+            return call(code, library.convert, callee, *arguments, **keywords)
+        case Error(exception) if not keywords:
+            return Raised(exception, code.hold(arguments))
+        case Intrinsic():
+            return _intrinsic(code, callee, arguments, keywords)
+        case FunctionType() if callee.__module__.startswith(library.__name__):
+            return call(code, constants.library_function(callee), *arguments, **keywords)
+    key = callee.name if isinstance(callee, Foreign) else callee
+    if isinstance(key, Hashable) and key in library.FUNCTIONS:
+        return call(code, library.FUNCTIONS[key], *arguments, **keywords)
+    raise code.outside(f"{describe(callee)} cannot be called in a kernel")
+
+
+def _intrinsic(code: Emitter, callee: Intrinsic, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
+    try:
+        callee.signature.bind(code, *arguments, **keywords)
+    except TypeError as error:
+        raise code.outside(f"this call is not supported in a kernel: {error}") from None
+    return callee.function(code, *arguments, **keywords)
+
+
+def _frame(code: Emitter, function: Function) -> Frame:
+    name = function.code.co_name
+    if function.source is None:
+        fix = "Define it in a file or a notebook cell, and import it again if the file has changed."
+        raise code.outside(f"the source of `{name}` is not available", fix)
+    if function.code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
+        raise code.outside(f"`{name}` is a generator, which cannot be used in a kernel")
+    return Frame(code, function, function.source.tree, None)
+
+
+def _defaults(code: Emitter, function: Function) -> dict[str, Value]:
+    return {name: constants.lift(code, value) for name, value in function.defaults.items()}
+
+
+def _typed(code: Emitter, callee: Typed, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
+    frame = _frame(code, callee.function)
+    frame.declared = callee.locals
+    bound = _bound(frame, _defaults(code, callee.function), arguments, keywords)
+    if not callee.overloads:
+        return inline(frame, {}, (), bound)
+    result, converted = helpers.match_signature(code, callee, tuple(bound.values()))
+    return helpers.declared_as(code, inline(frame, {}, converted, {}), result)
+
+
+def inline(frame: Frame, defaults: dict[str, Value], arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
+    code, tree = frame.code, frame.tree
+    if code.active.count(tree) >= _DEEPEST:
+        raise code.outside("a kernel cannot call a recursive function", "Rewrite it as a loop.")
+    for name, value in _bound(frame, defaults, arguments, keywords).items():
+        if isinstance(value, Scalar) and isinstance(value.expr, Var) and name not in frame.declared:
+            frame.names[name] = value  # the caller's variables stand still during the call
+        else:
+            frame.bind(name, value)
+    code.active.append(tree)
+    with code.into() as body:
+        if isinstance(tree, ast.Lambda):
+            frame.leave(frame.evaluate(tree.body))
+        else:
+            frame.run(tree.body)
+        if frame.reachable:
+            frame.leave(None)
+    code.active.pop()
+    code.emit(Block, frame.label, body)
+    return joins.join_values(code, "result", frame.returns) if frame.returns else None
+
+
+def _bound(
+    frame: Frame, defaults: dict[str, Value], arguments: tuple[Value, ...], keywords: dict[str, Value]
+) -> dict[str, Value]:
+    declared, kinds = frame.tree.args, inspect.Parameter
+    groups = [
+        (kinds.POSITIONAL_ONLY, declared.posonlyargs),
+        (kinds.POSITIONAL_OR_KEYWORD, declared.args),
+        (kinds.VAR_POSITIONAL, [declared.vararg]),
+        (kinds.KEYWORD_ONLY, declared.kwonlyargs),
+        (kinds.VAR_KEYWORD, [declared.kwarg]),
+    ]
+    parameters = [
+        inspect.Parameter(each.arg, kind, default=defaults.get(each.arg, kinds.empty))
+        for kind, group in groups
+        for each in group
+        if each
+    ]
+    try:
+        bound = inspect.Signature(parameters).bind(*arguments, **keywords)
+    except TypeError as error:
+        if frame.function.library:
+            raise frame.code.outside(f"this call is not supported in a kernel: {error}") from None
+        raise frame.code.wrong(f"`{getattr(frame.tree, 'name', 'lambda')}` is called wrongly: {error}") from None
+    bound.apply_defaults()
+    if declared.kwarg:
+        extra = bound.arguments[declared.kwarg.arg]
+        bound.arguments[declared.kwarg.arg] = Keywords({name: frame.code.hold(each) for name, each in extra.items()})
+    return dict(bound.arguments)

@@ -1,0 +1,205 @@
+"""The functions that make arrays."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from gufunc.frontend import arrays, elementwise, iteration, scalars, sizes, views
+from gufunc.frontend.emitter import Emitter
+from gufunc.frontend.library.dtypes import as_element, floating
+from gufunc.frontend.library.registry import Intrinsic, implements, intrinsic
+from gufunc.frontend.scalars import python_number
+from gufunc.frontend.values import Array, Element, Index, Range, Scalar, Value
+from gufunc.ir.nodes import Expr
+
+
+def as_shape(code: Emitter, shape: Value) -> Index:
+    lengths = []
+    for each in (shape,) if isinstance(shape, Scalar) else iteration.unpacked(code, shape):
+        length = code.pin(arrays.as_integer(code, each), "length")
+        code.guard(code.facts.below(length, 0), ValueError, "negative dimensions are not allowed")
+        lengths.append(code.facts.maximum(length, 0))
+    return tuple(lengths)
+
+
+@intrinsic(np.empty, "numba.cuda.stubs.array", "numba.cuda.device_init.array")
+def empty(code: Emitter, shape: Value, dtype: Value = None, order: Value = None) -> Array:
+    return arrays.allocate(code, as_shape(code, shape), as_element(code, dtype))
+
+
+@intrinsic(np.full)
+def full(code: Emitter, shape: Value, fill_value: Value, dtype: Value = None, order: Value = None) -> Array:
+    fill, lengths = code.hold(arrays.as_operand(code, fill_value)), as_shape(code, shape)
+    element = as_element(code, dtype, elementwise.result_element([fill]))
+    if isinstance(fill, Array):
+        return arrays.copied(code, arrays.broadcast_to(code, fill, lengths), element)
+    value = code.pin(arrays.convert(code, fill, element))
+    return arrays.computed(code, lengths, element, lambda _: value)
+
+
+@implements(np.zeros)
+def zeros(shape: Any, dtype: Any = float, order: Any = None) -> Any:
+    return np.full(shape, 0, float if dtype is None else dtype)
+
+
+@implements(np.ones)
+def ones(shape: Any, dtype: Any = float, order: Any = None) -> Any:
+    return np.full(shape, 1, float if dtype is None else dtype)
+
+
+@implements(np.empty_like)
+def empty_like(prototype: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    like = np.asarray(prototype)
+    return np.empty(like.shape if shape is None else shape, like.dtype if dtype is None else dtype)
+
+
+@implements(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    like = np.asarray(a)
+    return np.full(like.shape if shape is None else shape, fill_value, like.dtype if dtype is None else dtype)
+
+
+@implements(np.zeros_like)
+def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    return full_like(a, 0, dtype, shape=shape)
+
+
+@implements(np.ones_like)
+def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    return full_like(a, 1, dtype, shape=shape)
+
+
+@intrinsic(np.array)
+def array(code: Emitter, object: Value, dtype: Value = None) -> Array:
+    source = arrays.as_array(code, object)
+    return arrays.copied(code, source, as_element(code, dtype, source.element))
+
+
+@intrinsic(np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray)
+def asarray(code: Emitter, a: Value, dtype: Value = None) -> Array:
+    source = arrays.as_array(code, a)
+    element = as_element(code, dtype, source.element)
+    is_list = isinstance(a, Array) and a.is_list
+    return arrays.copied(code, source, element) if is_list or element.dtype != source.dtype else source
+
+
+@intrinsic(np.copy, method="copy")
+def copy(code: Emitter, a: Value, order: Value = None) -> Value:
+    return a if isinstance(a, Scalar) else arrays.copied(code, arrays.as_array(code, a))
+
+
+@implements(np.copyto, method="fill")
+def copyto(dst: Any, src: Any) -> None:
+    dst[...] = src
+
+
+@intrinsic(method="item")
+def item(code: Emitter, a: Value) -> Scalar:
+    return arrays.as_scalar(code, a)
+
+
+@intrinsic(np.fromfunction)
+def fromfunction(code: Emitter, function: Value, shape: Value, *, dtype: Value = None) -> Value:
+    lengths, element = as_shape(code, shape), as_element(code, dtype)
+
+    def coordinate(axis: int, index: Index) -> Expr:
+        return scalars.rounded(index[axis], element.dtype)
+
+    grids = [arrays.computed(code, lengths, element, functools.partial(coordinate, k)) for k in range(len(lengths))]
+    return code.call(function, *grids)
+
+
+@intrinsic(np.arange)
+def arange(code: Emitter, start: Value, stop: Value = None, step: Value = None, dtype: Value = None) -> Array:
+    given = (scalars.number(0), start) if stop is None else (start, stop)
+    bounds = [arrays.as_scalar(code, each) for each in (*given, scalars.number(1) if step is None else step)]
+    if any(each.dtype.kind == "f" for each in bounds):
+        return code.call(_float_range, *bounds, as_element(code, dtype))
+    steps: Range = code.call(range, *bounds)
+    element = as_element(code, dtype, Element.of(np.int64))
+
+    def at(index: Index) -> Expr:
+        return scalars.rounded(sizes.add(steps.start, sizes.mul(index[0], steps.step)), element.dtype)
+
+    return arrays.computed(code, (views.count_steps(code, steps.start, steps.stop, steps.step),), element, at, 1)
+
+
+def _float_range(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
+    first = np.float64(start)
+    count = max(math.ceil((stop - first) / step), 0)
+    return (first + np.arange(count) * (first + step - first)).astype(dtype)
+
+
+@implements(np.linspace)
+def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dtype: Any = None) -> Any:
+    inexact = floating(np.result_type(start, stop, 1.0))
+    first, last = inexact.type(start), inexact.type(stop)
+    k = np.arange(num)
+    spaced = k.astype(inexact) * inexact.type((last - first) / max(num - int(endpoint), 1)) + first
+    result = np.where(k == (num - 1 if endpoint and num > 1 else -1), last, spaced)
+    if dtype is None:
+        return result
+    return (np.floor(result) if np.issubdtype(dtype, np.integer) else result).astype(dtype)
+
+
+@implements(np.logspace)
+def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: float = 10.0) -> Any:
+    return np.power(base, linspace(start, stop, num, endpoint))
+
+
+@implements(np.eye)
+def eye(N: int, M: Any = None, k: int = 0, dtype: Any = float) -> Any:
+    return (np.arange(N)[:, None] + k == np.arange(N if M is None else M)).astype(dtype)
+
+
+@implements(np.identity)
+def identity(n: int, dtype: Any = float) -> Any:
+    return eye(n, n, 0, dtype)
+
+
+@implements(np.tril)
+def tril(m: Any, k: int = 0) -> Any:
+    return np.where(np.arange(m.shape[-2])[:, None] + k >= np.arange(m.shape[-1]), m, m.dtype.type(0))
+
+
+@implements(np.triu)
+def triu(m: Any, k: int = 0) -> Any:
+    return np.where(np.arange(m.shape[-2])[:, None] + k <= np.arange(m.shape[-1]), m, m.dtype.type(0))
+
+
+@implements(np.diag)
+def diag(v: Any, k: int = 0) -> Any:
+    v = np.asarray(v)
+    if v.ndim == 2:
+        return np.diagonal(v, k)
+    result = np.zeros((len(v) + abs(k), len(v) + abs(k)), v.dtype)
+    for i in range(len(v)):
+        result[i + max(-k, 0), i + max(k, 0)] = v[i]
+    return result
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    for i in range(min(a.shape)):
+        a[i, i] = val if np.ndim(val) == 0 else val[i % len(val)]
+
+
+@implements(np.vander)
+def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
+    columns = len(x) if N is None else N
+    result = np.empty((len(x), columns), np.result_type(x, np.int64))
+    for i in range(len(x)):
+        power = result.dtype.type(1)
+        for j in range(columns):
+            result[i, j if increasing else columns - 1 - j] = power
+            power *= x[i]
+    return result
+
+
+implements(np.shape)(Intrinsic(lambda code, a: tuple(map(python_number, arrays.as_array(code, a).shape))))
+implements(np.ndim)(Intrinsic(lambda code, a: scalars.number(arrays.as_array(code, a).ndim)))
+implements(np.size)(Intrinsic(lambda code, a: python_number(views.size_of(arrays.as_array(code, a)))))

@@ -1,0 +1,149 @@
+"""Casts, and the functions that ask about types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gufunc.frontend import arrays, elementwise, promotion, scalars
+from gufunc.frontend.emitter import Emitter
+from gufunc.frontend.library.registry import Intrinsic, intrinsic
+from gufunc.frontend.promotion import COMPLEX128, FLOAT64
+from gufunc.frontend.values import Array, Element, Scalar, Text, Value, describe
+from gufunc.ir.nodes import Op
+
+_PYTHON_TYPES = (bool, int, float, complex)
+
+
+def as_element(code: Emitter, value: Value, default: Element | None = None) -> Element:
+    """What a `dtype` argument names."""
+    if isinstance(value, Element):
+        return value
+    if value is None:
+        return default or Element.of(FLOAT64)
+    try:
+        if isinstance(value, str | type) and promotion.is_number(dtype := np.dtype(value)):
+            return Element.of(dtype.newbyteorder("="))
+    except TypeError:
+        pass
+    raise code.outside(
+        f"{value!r} is not a numeric dtype" if isinstance(value, str) else f"{describe(value)} is no dtype"
+    )
+
+
+@intrinsic()
+def convert(code: Emitter, element: Element, value: Value = scalars.number(0)) -> Scalar | Array:
+    """`np.float32(value)`."""
+    operand = scalars.number(float(value)) if isinstance(value, str) else arrays.as_operand(code, value)
+    if isinstance(operand, Array):
+        return arrays.copied(code, operand, element)
+    return Scalar(arrays.convert(code, operand, element), element.nominal)
+
+
+@intrinsic(np.astype, method="astype")
+def astype(code: Emitter, a: Value, dtype: Value, copy: Value = None) -> Scalar | Array:
+    element = as_element(code, dtype)
+    if isinstance(a, Array) and a.dtype == element.dtype and scalars.constant(copy) is False:
+        return a
+    return convert.function(code, element, a)
+
+
+@intrinsic(method="view")
+def view(code: Emitter, x: Value, dtype: Value = None) -> Value:
+    if dtype is None or (isinstance(x, Array) and x.dtype == as_element(code, dtype).dtype):
+        return x
+    element = as_element(code, dtype)
+    if isinstance(x, Array) or (own := scalars.element_of(x).dtype).itemsize != element.dtype.itemsize:
+        raise code.outside("`view` changes the type only of a number, and only to one of the same size")
+    return scalars.converted(Op("bitcast", (scalars.cast(x.expr, own),), element.dtype), element)
+
+
+@intrinsic(np.dtype)
+def dtype_of(code: Emitter, dtype: Value) -> Element:
+    return as_element(code, dtype)
+
+
+@intrinsic(type)
+def type_of(code: Emitter, value: Value) -> Element:
+    return scalars.element_of(arrays.as_scalar(code, value))
+
+
+def _element(code: Emitter, value: Value) -> Element:
+    return arrays.as_array(code, value).element if isinstance(value, Scalar | Array) else as_element(code, value)
+
+
+@intrinsic(np.finfo)
+def finfo(code: Emitter, dtype: Value) -> np.finfo[Any]:
+    found = _element(code, dtype).dtype
+    if found.kind not in "fc" and not code.results:  # an inferred output's type may still be a guess
+        raise code.outside(f"`np.finfo` does not describe {found}")
+    return np.finfo(found if found.kind in "fc" else FLOAT64)
+
+
+@intrinsic(np.iinfo)
+def iinfo(code: Emitter, dtype: Value) -> np.iinfo[Any]:
+    if (found := _element(code, dtype).dtype).kind not in "iu":
+        raise code.outside(f"`np.iinfo` does not describe {found}")
+    return np.iinfo(found)
+
+
+@intrinsic(np.result_type, np.promote_types)
+def result_type(code: Emitter, *values: Value) -> Element:
+    operands = [
+        arrays.as_operand(code, each)
+        if isinstance(each, Scalar | Array | tuple)
+        else scalars.converted(scalars.ZERO, as_element(code, each))
+        for each in values
+    ]
+    return elementwise.result_element(operands)
+
+
+@intrinsic(np.issubdtype)
+def issubdtype(code: Emitter, dtype: Value, parent: Value) -> Scalar:
+    found = as_element(code, dtype).dtype
+    found = promotion.FLOAT16 if promotion.is_half(found) and not isinstance(parent, Element) else found
+    return scalars.number(np.issubdtype(found, parent.dtype if isinstance(parent, Element) else parent))
+
+
+@intrinsic(np.iscomplexobj)
+def iscomplexobj(code: Emitter, x: Value) -> Scalar:
+    return scalars.number(arrays.as_operand(code, x).dtype.kind == "c")
+
+
+@intrinsic(np.isscalar)
+def isscalar(code: Emitter, x: Value) -> Scalar:
+    return scalars.number(isinstance(x, Scalar | str))
+
+
+@intrinsic(isinstance)
+def is_instance(code: Emitter, value: Value, classes: Value) -> Scalar:
+    def matches(cls: Value) -> bool:
+        if isinstance(cls, tuple):
+            return any(map(matches, cls))
+        if not isinstance(value, Scalar):
+            kinds: dict[Any, Any] = {np.ndarray: Array, str: str | Text, tuple: tuple}
+            return isinstance(value, kinds.get(cls, ()))
+        if isinstance(cls, Element):
+            return cls.dtype == scalars.element_of(value).dtype
+        # As in Numba, where only the widest number of each kind is also Python's.
+        return value.dtype == np.dtype(cls) if cls in _PYTHON_TYPES else issubclass(value.dtype.type, cls)
+
+    return scalars.number(matches(classes))
+
+
+def _rule(rule: Callable[[np.dtype], np.dtype]) -> Intrinsic:
+    return Intrinsic(lambda code, dtype: as_element(code, dtype).map(rule))
+
+
+def _accumulating(dtype: np.dtype) -> np.dtype:
+    return {"f": FLOAT64, "c": COMPLEX128}.get(promotion.kind(dtype)) or promotion.summing(dtype)
+
+
+# For the library's loops: each takes a dtype and gives another.
+summing = _rule(promotion.summing)
+floating = _rule(promotion.floating)
+computing = _rule(promotion.computing)
+real_part = _rule(promotion.real_part)
+accumulating = _rule(_accumulating)  # wide enough to lose nothing over a long row

@@ -1,0 +1,254 @@
+"""NumPy's element-wise functions."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gufunc.frontend import arrays, elementwise, operations, promotion
+from gufunc.frontend.emitter import Emitter
+from gufunc.frontend.library.dtypes import as_element, computing, floating
+from gufunc.frontend.library.registry import Implementation, Intrinsic, implements, intrinsic
+from gufunc.frontend.promotion import Nominal
+from gufunc.frontend.scalars import cast, rounded, select, truth
+from gufunc.frontend.temporaries import COSTLY
+from gufunc.frontend.values import Array, Element, Scalar, Value
+from gufunc.ir.nodes import Expr
+
+
+def _on_numbers(ufunc: np.ufunc, cost: int = COSTLY) -> Callable[[Implementation], Implementation]:
+    """Defines a ufunc by a Python function of numbers that already have the types of its loop."""
+
+    def register(function: Implementation) -> Implementation:
+        def operation(code: Emitter, *arguments: Expr) -> Expr:
+            numbers = (Scalar(each, Nominal(each.dtype)) for each in arguments)
+            return cast(code.call(function, *numbers).expr, arguments[0].dtype)
+
+        operations.OPERATIONS[ufunc], operations.COSTS[ufunc] = operation, cost
+        return function
+
+    return register
+
+
+@_on_numbers(np.sign, cost=2)
+def sign(x: Any) -> Any:
+    one = x.dtype.type(1)
+    if x.dtype.kind == "c":
+        return x / abs(x) if x != 0 else x
+    return one if x > 0 else x.dtype.type(-one) if x < 0 else abs(x)
+
+
+@_on_numbers(np.heaviside, cost=2)
+def heaviside(x: Any, at_zero: Any) -> Any:
+    return at_zero if x == 0 else x if x != x else x.dtype.type(x > 0)
+
+
+@_on_numbers(np.logaddexp)
+def logaddexp(p: Any, q: Any) -> Any:
+    return p + p.dtype.type(math.log(2.0)) if p == q else max(p, q) + math.log1p(math.exp(-abs(p - q)))
+
+
+@_on_numbers(np.logaddexp2)
+def logaddexp2(p: Any, q: Any) -> Any:
+    return p + 1 if p == q else max(p, q) + math.log1p(math.exp2(-abs(p - q))) / math.log(2.0)
+
+
+@_on_numbers(np.gcd)
+def gcd(p: Any, q: Any) -> Any:
+    while q != 0:
+        p, q = q, p % q
+    return abs(p)
+
+
+@_on_numbers(np.lcm)
+def lcm(p: Any, q: Any) -> Any:
+    return abs(p // gcd(p, q) * q)
+
+
+@_on_numbers(np.spacing)
+def spacing(x: Any) -> Any:
+    return np.nextafter(x, x.dtype.type(-np.inf if x < 0 else np.inf)) - x
+
+
+def _apply(ufunc: np.ufunc, code: Emitter, *values: Value, out: Value = None, dtype: Value = None) -> Value:
+    if len(values) == ufunc.nin + 1:
+        values, out = values[:-1], values[-1]
+    if len(values) != ufunc.nin:
+        raise code.wrong(f"`np.{ufunc.__name__}` takes {ufunc.nin} inputs, and got {len(values)}")
+    if dtype is not None:
+        values = tuple(code.call(as_element(code, dtype), each) for each in values)
+    return delivered(code, elementwise.apply_ufunc(code, ufunc, *values), out)
+
+
+def delivered(code: Emitter, result: Scalar | Array, out: Value) -> Value:
+    """Honours an `out` argument."""
+    if out is None:
+        return result
+    if not isinstance(out, Array):
+        raise code.outside("`out` must be an array")
+    arrays.assign(code, out, result)
+    return out
+
+
+deliver = Intrinsic(delivered)
+
+for _ufunc in operations.OPERATIONS:
+    implements(_ufunc)(Intrinsic(functools.partial(_apply, _ufunc)))
+
+
+@implements(method="conj")
+@implements(method="conjugate")
+def conjugate(x: Any) -> Any:
+    return np.conjugate(x) if x.dtype.kind == "c" else x
+
+
+@implements(np.divmod)
+def quotient_and_remainder(p: Any, q: Any) -> tuple[Any, Any]:
+    return np.floor_divide(p, q), np.remainder(p, q)
+
+
+def _mapped(code: Emitter, operands: list[Scalar | Array], element: Element, at: Callable[..., Expr]) -> Value:
+    if all(isinstance(each, Scalar) for each in operands):
+        return Scalar(at(*operands), element.nominal)
+    return elementwise.combine(code, operands, element, at, 1)
+
+
+def _part(take: Callable[[Expr], Expr], code: Emitter, value: Value) -> Value:
+    x = arrays.as_operand(code, value)
+    if x.dtype.kind != "c" and take is operations.real:
+        return x
+    element = x.element if isinstance(x, Array) else Element(x.dtype, x.nominal)
+    result = _mapped(code, [x], element.map(promotion.real_part), lambda number: take(number.expr))
+    return arrays.read_only(code, result) if isinstance(result, Array) else result
+
+
+implements(np.real)(Intrinsic(functools.partial(_part, operations.real)))
+implements(np.imag)(Intrinsic(functools.partial(_part, operations.imag)))
+
+
+@intrinsic(np.where)
+def where(code: Emitter, condition: Value, *choices: Value) -> Value:
+    if not choices:
+        return code.call(np.nonzero, condition)
+    if len(choices) != 2:
+        raise code.wrong("`np.where` takes a condition alone, or a condition and two choices")
+    test, *operands = (arrays.as_operand(code, each) for each in (condition, *choices))
+    element = elementwise.result_element(operands)
+
+    def at(chosen: Scalar, x: Scalar, y: Scalar) -> Expr:
+        return select(truth(chosen.expr), rounded(x.expr, element.dtype), rounded(y.expr, element.dtype))
+
+    return _mapped(code, [test, *operands], element, at)
+
+
+@implements(np.select)
+def first_true(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    result = default
+    for condition, choice in zip(condlist[::-1], choicelist[::-1]):
+        result = np.where(condition, choice, result)
+    return result
+
+
+@implements(np.clip, method="clip")
+def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low = min if a_min is None else a_min
+    high = max if a_max is None else a_max
+    raised = a if low is None else np.maximum(a, low)
+    return deliver(raised if high is None else np.minimum(raised, high), out)
+
+
+@implements(np.round, np.around, method="round")
+def round_to(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    if a.dtype.kind in "biu":
+        if decimals >= 0:
+            return deliver(a.copy(), out)
+        return deliver(a.dtype.type(np.rint(a / 10.0**-decimals) * 10.0**-decimals), out)
+    if decimals == 0:
+        return deliver(np.rint(a), out)
+    scale = computing(a.dtype).type(10.0 ** abs(decimals))
+    return deliver(a.dtype.type(np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale), out)
+
+
+@implements(np.fix)
+def fix(x: Any) -> Any:
+    return np.trunc(x)
+
+
+@implements(np.angle)
+def angle(z: Any, deg: bool = False) -> Any:
+    radians = np.arctan2(z.imag, z.real)
+    return np.degrees(radians) if deg else radians
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    scaled = floating(x.dtype).type(np.pi) * x
+    return np.where(scaled == 0, 1, np.sin(scaled) / scaled)
+
+
+@implements(np.isposinf)
+def isposinf(x: Any) -> Any:
+    return x == np.inf
+
+
+@implements(np.isneginf)
+def isneginf(x: Any) -> Any:
+    return x == -np.inf
+
+
+@implements(np.isreal)
+def isreal(x: Any) -> Any:
+    return x.imag == 0
+
+
+@implements(np.iscomplex)
+def iscomplex(x: Any) -> Any:
+    return x.imag != 0
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if x.dtype.kind in "biu":
+        return x.copy()
+    high = x.dtype.type(np.finfo(x.dtype).max if posinf is None else posinf)
+    low = x.dtype.type(np.finfo(x.dtype).min if neginf is None else neginf)
+    return np.where(np.isnan(x), x.dtype.type(nan), np.where(np.isinf(x), np.where(x > 0, high, low), x))
+
+
+@implements(np.isclose)
+def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
+    near = (np.abs(a * 1.0 - b) <= atol + rtol * np.abs(b)) & np.isfinite(b)
+    return near | (a == b) | (np.isnan(a) & np.isnan(b) & equal_nan)
+
+
+@implements(np.allclose)
+def allclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
+    return np.all(isclose(a, b, rtol, atol, equal_nan))
+
+
+@implements(np.array_equal)
+def array_equal(a: Any, b: Any) -> Any:
+    equal = np.shape(a) == np.shape(b)
+    if equal:
+        for x, y in zip(np.asarray(a).flat, np.asarray(b).flat):
+            if x != y:
+                equal = False
+    return equal
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    if np.ndim(x) == 0:
+        return _horner(np.asarray(p), x)
+    return np.array([_horner(np.asarray(p), each) for each in np.asarray(x).flat]).reshape(np.shape(x))
+
+
+def _horner(p: Any, x: Any) -> Any:
+    total = np.result_type(p, x).type(0)
+    for coefficient in p:
+        total = total * x + coefficient
+    return np.result_type(p, x).type(total)

@@ -1,0 +1,116 @@
+"""Finds the syntax tree of a function, and proves that it is the text from which the function was compiled."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import dis
+import functools
+import linecache
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any
+
+from gufunc.ir.nodes import Line
+
+Definition = ast.FunctionDef | ast.Lambda
+
+# The compiler picks these by what else the file holds, so a function compiled alone may differ in them.
+_INCIDENTAL = frozenset({"PUSH_NULL", "NOP", "EXTENDED_ARG", "NOT_TAKEN"})
+_SYNONYMS = {"LOAD_METHOD": "LOAD_ATTR"}
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    tree: Definition
+    file: str
+    text: dict[int, str]  # by line number
+
+    def line(self, node: ast.stmt | ast.expr) -> Line:
+        return Line(self.file, node.lineno, self.text[node.lineno])
+
+
+def fingerprint(code: CodeType) -> tuple[Any, ...]:
+    """What `code` does, whatever file and line it came from."""
+    everything = list(dis.get_instructions(code))
+    kept = [each for each in everything if each.opname not in _INCIDENTAL]
+    offsets = [each.offset for each in kept]
+
+    def argument(instruction: dis.Instruction) -> Any:
+        if instruction.opcode in dis.hasjrel:
+            return sum(offset < instruction.argval for offset in offsets)
+        if isinstance(instruction.argval, CodeType):
+            return fingerprint(instruction.argval)
+        if isinstance(instruction.argval, frozenset):
+            return sorted(map(repr, instruction.argval))
+        return repr(instruction.argval)
+
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return parameters, *((_SYNONYMS.get(each.opname, each.opname), argument(each)) for each in kept)
+
+
+def find_source(function: FunctionType) -> Source | None:
+    """The function's source, or None if Python has none or the file has since changed."""
+    code = function.__code__
+    found = _search(code, linecache.getlines(code.co_filename, function.__globals__))
+    if found is None:
+        linecache.checkcache(code.co_filename)
+        found = _search(code, linecache.getlines(code.co_filename, function.__globals__))
+    return found
+
+
+def _search(code: CodeType, lines: list[str]) -> Source | None:
+    wanted = fingerprint(code)
+    candidates = _definitions("".join(lines)).get(code.co_name, [])
+    for tree in sorted(candidates, key=lambda tree: abs(_first_line(tree) - code.co_firstlineno)):
+        if any(fingerprint(each) == wanted for each in _recompiled(tree, code)) or _rewritten(tree, code):
+            numbers = range(_first_line(tree), (tree.end_lineno or tree.lineno) + 1)
+            return Source(tree, code.co_filename, {number: lines[number - 1].strip() for number in numbers})
+    return None
+
+
+@functools.lru_cache(maxsize=32)
+def _definitions(text: str) -> dict[str, list[Definition]]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(text)
+    except (SyntaxError, ValueError):
+        return {}
+    found: dict[str, list[Definition]] = {}
+    for node in ast.walk(module):
+        if isinstance(node, Definition):
+            found.setdefault(getattr(node, "name", "<lambda>"), []).append(node)
+    return found
+
+
+def _first_line(tree: Definition) -> int:
+    return min(node.lineno for node in [tree, *getattr(tree, "decorator_list", [])])
+
+
+def _recompiled(tree: Definition, like: CodeType) -> Iterator[CodeType]:
+    """`tree`, compiled in a scope that gives it the free variables of `like`."""
+    module = ast.parse(f"def scope({', '.join(like.co_freevars)}): pass")
+    scope = module.body[0]
+    assert isinstance(scope, ast.FunctionDef)
+    scope.body = [tree if isinstance(tree, ast.FunctionDef) else ast.copy_location(ast.Expr(tree), tree)]
+    if like.co_name.isidentifier() and like.co_name not in like.co_freevars:
+        scope.body.insert(0, ast.parse(f"global {like.co_name}").body[0])
+    flags = like.co_flags & __future__.annotations.compiler_flag
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compiled = compile(module, like.co_filename, "exec", flags=flags, dont_inherit=True)
+    except SyntaxError:
+        return
+    for outer in inner_code(compiled):
+        yield from inner_code(outer)
+
+
+def _rewritten(tree: Definition, code: CodeType) -> bool:
+    """Whether pytest rewrote the function's assertions on import, which leaves only its place to compare."""
+    return "@pytest_ar" in code.co_names and _first_line(tree) == code.co_firstlineno
+
+
+def inner_code(code: CodeType) -> list[CodeType]:
+    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
