@@ -8,6 +8,7 @@ from gufunc.frontend import arrays, constants, promotion, scalars, views
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.frozen import Foreign, Module
 from gufunc.frontend.library.registry import METHODS, Method
+from gufunc.frontend.library.scans import accumulate
 from gufunc.frontend.scalars import python_number
 from gufunc.frontend.values import Array, Element, Fields, Items, Scalar, Value, describe
 
@@ -34,6 +35,8 @@ def get_attribute(code: Emitter, owner: Value, name: str) -> Value:
             return promotion.kind(owner.dtype)
         case Element(), "itemsize" | "name" | "char":
             return constants.lift(code, getattr(owner.dtype, name))
+        case np.ufunc(nin=2), "accumulate":
+            return Method(accumulate, owner)
         case Fields(), _ if name in owner.names:
             return owner.names[name]
         case np.finfo() | np.iinfo(), _ if hasattr(owner, name):

@@ -1,0 +1,91 @@
+"""The `axis` argument: runs a loop written for one line of an array on every line."""
+
+from __future__ import annotations
+
+from gufunc.frontend import arrays, scalars, views
+from gufunc.frontend.emitter import Emitter
+from gufunc.frontend.library.registry import intrinsic
+from gufunc.frontend.scalars import ONE, ZERO, python_number
+from gufunc.frontend.temporaries import COSTLY
+from gufunc.frontend.values import Array, Index, Items, Scalar, Value
+
+
+def axis_number(code: Emitter, axis: Value, ndim: int) -> int:
+    number = scalars.constant(axis)
+    if not isinstance(number, int):
+        raise code.outside("an axis must be a constant integer")
+    if not -ndim <= number < ndim:
+        raise code.wrong(f"axis {number} is out of bounds for an array of {ndim} dimensions")
+    return number % ndim
+
+
+def axis_numbers(code: Emitter, axis: Value, ndim: int) -> list[int]:
+    """The axes that an integer, a tuple or None names."""
+    if axis is None:
+        return list(range(ndim))
+    numbers = [axis_number(code, each, ndim) for each in (axis if isinstance(axis, tuple) else [axis])]
+    if len(set(numbers)) < len(numbers):
+        raise code.wrong("an axis is repeated")
+    return numbers
+
+
+def flag(code: Emitter, value: Value) -> bool:
+    if (known := scalars.constant(value)) is None:
+        raise code.outside("this option must be a constant, since it decides the shape of the result")
+    return bool(known)
+
+
+@intrinsic()
+def across(code: Emitter, function: Value, a: Value, axis: Value, keepdims: Value, *extra: Value) -> Value:
+    """Reduces `a` along `axis` with `function(array, *extra)`, which reduces a whole array."""
+    array, extra = arrays.as_array(code, a), code.hold(extra)
+    reduced = axis_numbers(code, axis, array.ndim)
+    kept = [number for number in range(array.ndim) if number not in reduced]
+
+    def at(index: Index) -> Scalar:
+        return code.call(function, views.part(array, dict(zip(kept, index))), *extra)
+
+    result = _tabulated(code, tuple(array.shape[number] for number in kept), at)
+    if flag(code, keepdims):
+        shape = tuple(ONE if number in reduced else length for number, length in enumerate(array.shape))
+        return views.reshaped(code, arrays.as_array(code, result), shape)
+    return result
+
+
+@intrinsic()
+def tabulate(code: Emitter, function: Value, shape: tuple[Scalar, ...], *extra: Value) -> Value:
+    """The array of `function(index, *extra)`, or the number if `shape` is empty."""
+    lengths, extra = tuple(code.pin(each.expr) for each in shape), code.hold(extra)
+    return _tabulated(code, lengths, lambda index: code.call(function, tuple(map(python_number, index)), *extra))
+
+
+def _tabulated(code: Emitter, shape: Index, at: Value) -> Scalar | Array:
+    if not shape:
+        return at(())
+    element = arrays.probe(code, at, len(shape))
+    return arrays.computed(code, shape, element, lambda index: arrays.convert(code, at(index), element), COSTLY)
+
+
+@intrinsic()
+def lines(code: Emitter, array: Array, axis: Value) -> Items:
+    """The one-dimensional views of `array` that run along `axis`."""
+    along = axis_number(code, axis, array.ndim)
+    others = [number for number in range(array.ndim) if number != along]
+    shape = tuple(array.shape[number] for number in others)
+    return Items(shape, lambda index: views.part(array, dict(zip(others, index))))
+
+
+@intrinsic()
+def first(code: Emitter, array: Array) -> Scalar:
+    return arrays.load(code, array, (ZERO,) * array.ndim)
+
+
+@intrinsic()
+def require_equal(code: Emitter, p: Scalar, q: Scalar, what: str) -> None:
+    """Raises ValueError unless two lengths are equal, and costs nothing if they are known to be."""
+    code.guard(code.facts.differs(p.expr, q.expr), ValueError, f"{what}: got ", p.expr, " and ", q.expr)
+
+
+@intrinsic()
+def unsupported(code: Emitter, reason: str) -> None:
+    raise code.outside(reason)

@@ -1,0 +1,217 @@
+"""Products, norms and the factorizations of small matrices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gufunc.frontend.library.axes import across, require_equal, tabulate, unsupported
+from gufunc.frontend.library.dtypes import accumulating, computing, floating, real_part
+from gufunc.frontend.library.reductions import squared
+from gufunc.frontend.library.registry import implements
+from gufunc.frontend.library.ufuncs import deliver
+
+
+def _inner(p: Any, q: Any) -> Any:
+    result = np.result_type(p, q)
+    total = accumulating(result).type(0)
+    for i in range(len(p)):
+        total += result.type(p[i]) * result.type(q[i])
+    return result.type(total)
+
+
+def _entry(index: tuple[int, ...], a: Any, b: Any) -> Any:
+    row = a if a.ndim == 1 else a[index[: a.ndim - 1]]
+    return _inner(row, b if b.ndim == 1 else b[:, index[-1]])
+
+
+@implements(np.matmul, np.linalg.matmul)
+def matmul(a: Any, b: Any, out: Any = None) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    if a.ndim == 0 or b.ndim not in (1, 2):
+        unsupported("a matrix product takes a vector or a matrix on its right in a kernel")
+    require_equal(a.shape[-1], b.shape[0], "the inner lengths of a matrix product differ")
+    return deliver(tabulate(_entry, a.shape[:-1] + b.shape[1:], a, b), out)
+
+
+@implements(np.dot, method="dot")
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    return deliver(np.multiply(a, b), out) if np.ndim(a) == 0 or np.ndim(b) == 0 else matmul(a, b, out)
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any) -> Any:
+    return dot(a, np.asarray(b).T)
+
+
+@implements(np.vdot)
+def vdot(a: Any, b: Any) -> Any:
+    return matmul(np.ravel(a).conj(), np.ravel(b))
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any) -> Any:
+    require_equal(x1.shape[-1], x2.shape[-1], "the vectors differ in length")
+    return np.sum(x1.conj() * x2, -1, np.result_type(x1, x2))
+
+
+@implements(np.outer, np.linalg.outer)
+def outer(a: Any, b: Any) -> Any:
+    return np.ravel(a)[:, None] * np.ravel(b)
+
+
+@implements(np.trace, method="trace")
+def trace(a: Any, offset: int = 0) -> Any:
+    return np.diagonal(a, offset).sum()
+
+
+@implements(np.cross, np.linalg.cross)
+def cross(a: Any, b: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    require_equal(a.shape[-1], 3, "a cross product takes vectors of length 3")
+    require_equal(b.shape[-1], 3, "a cross product takes vectors of length 3")
+    x, y, z = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    result = np.empty((*np.shape(x), 3), np.result_type(a, b))
+    result[..., 0], result[..., 1], result[..., 2] = x, y, z
+    return result
+
+
+def _euclidean(x: Any) -> Any:
+    total = 0.0
+    for each in x.flat:
+        total += squared(accumulating(x.dtype).type(each))
+    return real_part(x.dtype).type(np.sqrt(total))
+
+
+def _vector_norm(x: Any, order: Any) -> Any:
+    real = real_part(x.dtype).type
+    if order == 2:
+        return _euclidean(x)
+    if order == np.inf:
+        return np.abs(x).max(initial=0)
+    if order == -np.inf:
+        return np.abs(x).min()
+    if order == 0:
+        return real(np.count_nonzero(x))
+    if order == 1:
+        return np.abs(x).sum()
+    return real(np.sum(np.abs(x) ** computing(real)(order)) ** (1.0 / order))
+
+
+def _norm(x: Any, order: Any) -> Any:
+    if order is None or order == "fro":
+        return _euclidean(x)
+    if x.ndim == 1:
+        return _vector_norm(x, order)
+    if x.ndim != 2 or abs(order) not in (1, np.inf):
+        unsupported("a matrix norm must have the order 'fro', 1, -1, inf or -inf in a kernel")
+    sums = np.abs(x).sum(axis=0 if abs(order) == 1 else 1)
+    return sums.max() if order > 0 else sums.min()
+
+
+@implements(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if ord is not None and np.ndim(axis if axis is not None else 0) != 0:
+        unsupported("a norm of a given order takes a single axis in a kernel")
+    return across(_norm, np.asarray(x, floating(np.asarray(x).dtype)), axis, keepdims, ord)
+
+
+def _working_copy(a: Any, dtype: Any) -> Any:
+    """NumPy factorizes in double precision, whatever the type of the result."""
+    if np.ndim(a) != 2:
+        unsupported("`np.linalg` takes one matrix at a time in a kernel")
+    rows, columns = np.shape(a)
+    if rows != columns:
+        raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
+    return np.array(a, accumulating(dtype))
+
+
+def _eliminate(u: Any, b: Any) -> int:
+    """Makes `u` upper triangular by row operations, which `b` shares. Gives the sign of the row permutation."""
+    n = len(u)
+    sign = 1
+    for k in range(n):
+        pivot = k
+        for i in range(k + 1, n):
+            if abs(u[i, k]) > abs(u[pivot, k]):
+                pivot = i
+        if pivot != k:
+            sign = -sign
+            _swap_rows(u, k, pivot)
+            _swap_rows(b, k, pivot)
+        if u[k, k] != 0:
+            for i in range(k + 1, n):
+                factor = u[i, k] / u[k, k]
+                for j in range(k + 1, n):
+                    u[i, j] -= factor * u[k, j]
+                if b is not None:
+                    for j in range(b.shape[1]):
+                        b[i, j] -= factor * b[k, j]
+    return sign
+
+
+def _swap_rows(a: Any, p: int, q: int) -> None:
+    if a is not None:
+        for j in range(a.shape[1]):
+            a[p, j], a[q, j] = a[q, j], a[p, j]
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    if np.ndim(b) not in (1, 2):
+        unsupported("`np.linalg.solve` takes a vector or a matrix on the right in a kernel")
+    dtype = np.result_type(floating(np.asarray(a).dtype), floating(np.asarray(b).dtype))
+    u = _working_copy(a, dtype)
+    require_equal(len(u), len(b), "the matrix and the right-hand side differ in length")
+    solution = np.array(b, u.dtype)
+    x = solution if solution.ndim == 2 else solution[:, None]
+    _eliminate(u, x)
+    for i in range(len(u) - 1, -1, -1):
+        if u[i, i] == 0:
+            raise np.linalg.LinAlgError("Singular matrix")
+        for j in range(x.shape[1]):
+            rest = x[i, j]
+            for k in range(i + 1, len(u)):
+                rest -= u[i, k] * x[k, j]
+            x[i, j] = rest / u[i, i]
+    return solution.astype(dtype)
+
+
+@implements(np.linalg.inv)
+def inv(a: Any) -> Any:
+    return solve(a, np.eye(len(a), dtype=np.asarray(a).dtype))
+
+
+@implements(np.linalg.det)
+def det(a: Any) -> Any:
+    dtype = floating(np.asarray(a).dtype)
+    u = _working_copy(a, dtype)
+    sign = _eliminate(u, None)
+    return dtype.type(sign * np.diagonal(u).prod())
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Any) -> tuple[Any, Any]:
+    dtype = floating(np.asarray(a).dtype)
+    u = _working_copy(a, dtype)
+    sign = _eliminate(u, None) * np.sign(np.diagonal(u)).prod()
+    return dtype.type(sign), real_part(dtype).type(np.log(np.abs(np.diagonal(u))).sum())
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Any) -> Any:
+    dtype = floating(np.asarray(a).dtype)
+    lower = _working_copy(a, dtype)
+    n = len(lower)
+    for i in range(n):
+        for j in range(i + 1):
+            rest = lower[i, j]
+            for k in range(j):
+                rest -= lower[i, k] * lower[j, k].conjugate()
+            if i == j and rest.real <= 0:
+                raise np.linalg.LinAlgError("Matrix is not positive definite")
+            lower[i, j] = np.sqrt(rest.real) if i == j else rest / lower[j, j]
+        for j in range(i + 1, n):
+            lower[i, j] = 0
+    return lower.astype(dtype)
