@@ -19,6 +19,7 @@ from numba.np.numpy_support import as_dtype
 
 from gufunc.backend.listing import Listing
 from gufunc.backend.rows import RowFunction, Typing
+from gufunc.frontend import Captured
 from gufunc.frontend.interface import Parameter
 from gufunc.options import Options
 
@@ -26,11 +27,16 @@ THAWED = "gufunc.captured"  # the module that a captured function claims to come
 Jit = Callable[[FunctionType], Any]
 
 
+def jitted(captured: Captured, options: Options) -> Any:
+    """The function as one that compiled code on the CPU can call."""
+    return _Jitter(_cpu_jit(options), captured.digest[:16]).convert(captured.function)
+
+
 def infer(row: RowFunction, options: Options) -> Typing:
     """An input is written if the function cannot be typed with that input read-only."""
     inputs, outputs = row.interface.inputs, row.interface.outputs
     parameters = inputs if row.returns else inputs + outputs
-    function = _Jitter(_cpu_jit(options), row.captured.digest[:16]).convert(row.captured.function)
+    function = jitted(row.captured, options)
 
     def result(read_only: range) -> types.Type:
         kinds = tuple(_numba_type(each, k in read_only) for k, each in enumerate(parameters))

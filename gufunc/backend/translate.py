@@ -6,6 +6,7 @@ lowering. The other passes of Numba's pipeline would take longer than these thre
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -38,6 +39,26 @@ class Lowered(NamedTuple):
         return self.convention.call_function(builder, self.llvm, types.none, self.types, arguments)[0]
 
 
+class _Typing:
+    """Numba's typing context, with a memory: it tries dozens of templates for each `+`, each time that it meets one."""
+
+    def __init__(self) -> None:
+        self._resolve = functools.cache(lambda f, kinds: cpu_target.typing_context.resolve_function_type(f, kinds, {}))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(cpu_target.typing_context, name)
+
+    def resolve_function_type(self, function: Any, kinds: Any, keywords: Any) -> Any:
+        return self._resolve(function, tuple(kinds))
+
+
+class _Lower(lowering.Lower):  # type: ignore[misc]
+    def lower_binop(self, result: types.Type, expression: Any, operator: Any) -> ir.Value:
+        """Takes the signature that inference found, where Numba would search for it again."""
+        found, operands = self.fndesc.calltypes[expression], (expression.lhs, expression.rhs)
+        return self.context.get_function(operator, found)(self.builder, list(map(self._cast_var, operands, found.args)))
+
+
 def define(listing: Listing, flavour: Flavour, run_row: Callable[..., None] | None) -> dict[str, Any]:
     """The listing's Python functions, by name."""
     names = intrinsics.namespace(listing, flavour) | {"run_row": run_row, "__name__": "gufunc"}
@@ -59,11 +80,11 @@ def lower(python: Callable[..., None], function: Function, library: Any, fastmat
     kinds = signature(function)
     with ConfigStack().enter(flags), context.push_code_library(library):
         code = compiler.run_frontend(python)
-        typed = typed_passes.type_inference_stage(cpu_target.typing_context, context, code, kinds, types.none)
+        typed = typed_passes.type_inference_stage(_Typing(), context, code, kinds, types.none)
         description = funcdesc.PythonFunctionDescriptor.from_specialized_function(
             code, *typed[:3], mangler=context.mangler, inline=False, noalias=False, abi_tags=()
         )
-        lowerer = lowering.Lower(context, library, description, code, metadata={})
+        lowerer = _Lower(context, library, description, code, metadata={})
         lowerer.lower_normal_function(description)
     _loosen(lowerer.function, ["fast"] if fastmath is True else sorted(fastmath or ()))
     return finished(lowerer.function, kinds, context.call_conv)

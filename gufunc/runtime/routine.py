@@ -76,7 +76,7 @@ class Routine:
         return candidates(self._kernel, sized, _machine(device), strict=self.options.strict)
 
     def widened(self, stored: Mapping[int, np.dtype]) -> Routine | None:
-        """The same routine on outputs that lie in memory as these wider dtypes, if the kernel is compiled from the IR."""
+        """The same routine on outputs that lie in memory as these wider dtypes, if the kernel lowered."""
         if self.interpreted or self._row:
             return None
         routine = copy.copy(self)
