@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -181,7 +182,8 @@ def any_of(flag: Var) -> Fold:
 
 
 def label(var: Var) -> str:
-    return repr(var.name.partition(".")[0])
+    """As the user knows it, without what the stages add to a name."""
+    return repr(re.sub(r"(_\d+)?(\..*)?$", "", var.name, count=1))
 
 
 def _other(var: Var) -> Var:

@@ -61,7 +61,7 @@ def candidates(kernel: Kernel, geometry: Geometry, machine: Machine, *, strict: 
 
 def _chooser(kernel: Kernel, geometry: Geometry, machine: Machine, strict: bool) -> Chooser:
     call, values = classify(kernel, geometry)
-    return Chooser(prepare(kernel, call.sizes, machine.cuda and not strict, strict), call, values, machine)
+    return Chooser(prepare(kernel, call.sizes, values, machine.cuda and not strict, strict), call, values, machine)
 
 
 def _applies(chooser: Chooser, schedule: Schedule) -> bool:

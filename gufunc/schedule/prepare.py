@@ -9,13 +9,16 @@ from dataclasses import dataclass, replace
 from gufunc.analysis.facts import Facts
 from gufunc.analysis.loops import Verdict, judge
 from gufunc.ir import walk
-from gufunc.ir.nodes import Body, Buffer, Call, Effect, Expr, Kernel, Space, Var, size
-from gufunc.ir.ops import const
+from gufunc.ir.evaluate import EXACT, evaluate
+from gufunc.ir.nodes import Body, Buffer, Effect, Expr, If, Kernel, Op, Raise, Space, Var, size
+from gufunc.ir.ops import COMPARISONS, FALSE, TRUE, const, is_op
 from gufunc.schedule.classes import SizeClass, capacities, facts_of
 from gufunc.transform.contract import contract
 from gufunc.transform.promote import promote_in_loops, promote_scalars
-from gufunc.transform.simplify import reduced, simplify
+from gufunc.transform.simplify import reduced, simplify, tidy
 from gufunc.transform.structure import structure
+
+Outcomes = tuple[tuple[Expr, bool], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,25 +30,62 @@ class Row:
     body: Body
     facts: Facts
     verdicts: Mapping[Var, Verdict]
+    strict: bool
 
     @property
     def operands(self) -> list[Buffer]:
         return [buffer for buffer in self.buffers.values() if buffer.space == Space.OPERAND]
 
 
+def prepare(kernel: Kernel, sizes: tuple[SizeClass, ...], values: Mapping[str, int], fuses: bool, strict: bool) -> Row:
+    """Checks on sizes alone are settled here, so that a kernel whose shapes are right cannot raise."""
+    row = _prepared(kernel, sizes, (), fuses, strict)
+    outcomes = tuple((test, bool(evaluate(test, values))) for test in _size_checks(row.body, sizes))
+    return _prepared(kernel, sizes, outcomes, fuses, strict) if outcomes else row
+
+
+def _size_checks(body: Body, sizes: tuple[SizeClass, ...]) -> list[Expr]:
+    """The comparisons of sizes that stand in the test of a branch that raises."""
+    known, found = {each.var for each in sizes}, []
+    for branch in walk.statements(body):
+        if isinstance(branch, If) and any(
+            isinstance(s, Effect) and isinstance(s.action, Raise) for s in branch.then + branch.orelse
+        ):
+            found += [part for part in walk.subexpressions(branch.test) if is_op(part, *COMPARISONS)]
+    exact = (
+        test for test in found if all(part.name in EXACT for part in walk.subexpressions(test) if isinstance(part, Op))
+    )
+    return list(dict.fromkeys(test for test in exact if walk.variables(test) <= known and not walk.loads(test)))
+
+
 @functools.lru_cache(maxsize=512)
-def prepare(kernel: Kernel, sizes: tuple[SizeClass, ...], fuses: bool, strict: bool) -> Row:
+def _prepared(kernel: Kernel, sizes: tuple[SizeClass, ...], outcomes: Outcomes, fuses: bool, strict: bool) -> Row:
     facts = facts_of(sizes)
     fixed: dict[Var, Expr] = {each.var: const(each.least) for each in sizes if each.least == each.most}
-    given = {length: size(name) for name, length in capacities(kernel)}
-    buffers = {
-        buffer.name: replace(
-            buffer, shape=tuple(reduced(walk.substitute(given.get(n, n), fixed), facts) for n in buffer.shape)
-        )
-        for buffer in kernel.buffers
-    }
     body = structure(walk.substitute_all(kernel.body, fixed))
-    if not any(isinstance(s, Effect) and isinstance(s.action, Call) for s in walk.statements(body)):
-        body = simplify(promote_scalars(contract(body) if fuses else body, buffers.values()), facts)
-        body = simplify(promote_in_loops(body, buffers, facts), facts)
-    return Row(kernel.name, buffers, body, facts, judge(body, buffers, facts, strict))
+    body = simplify(promote_scalars(contract(body) if fuses else body, kernel.buffers), facts)
+    equal = _equal_sizes(outcomes)
+    settled = {test: TRUE if holds else FALSE for test, holds in outcomes}
+    body = walk.substitute_all(walk.rewrite_expressions(body, lambda value: settled.get(value, value)), equal)
+    given = {length: size(name) for name, length in capacities(kernel)}
+
+    def sized(buffer: Buffer) -> Buffer:
+        lengths = (walk.substitute(walk.substitute(given.get(n, n), fixed), equal) for n in buffer.shape)
+        return replace(buffer, shape=tuple(reduced(length, facts) for length in lengths))
+
+    buffers = {buffer.name: sized(buffer) for buffer in kernel.buffers}
+    body = simplify(promote_in_loops(tidy(body, facts), buffers, facts), facts)
+    return Row(kernel.name, buffers, body, facts, judge(body, buffers, facts, strict), strict)
+
+
+def _equal_sizes(outcomes: Outcomes) -> dict[Var, Expr]:
+    """One name for the sizes that a check has found equal."""
+    equal: dict[Var, Expr] = {}
+    for test, holds in outcomes:
+        if isinstance(test, Op) and test.name == ("eq" if holds else "ne"):
+            left, right = (walk.substitute(side, equal) for side in test.args)
+            for var, value in (right, left), (left, right):
+                if isinstance(var, Var) and var not in walk.variables(value):
+                    equal = {old: walk.substitute(new, {var: value}) for old, new in equal.items()} | {var: value}
+                    break
+    return equal

@@ -23,7 +23,7 @@ from gufunc.transform.stage import in_registers, in_tiles
 from gufunc.transform.team import Team
 from gufunc.transform.tile import find_nest, tiled
 
-_PRIVATE_BYTES = {True: 1024, False: 16384}  # of small scratch in a thread's own memory, on CUDA and on the CPU
+_PRIVATE_BYTES = {True: 512, False: 16384}  # of small scratch in a thread's own memory, on CUDA and on the CPU
 
 
 @functools.lru_cache(maxsize=512)
@@ -93,7 +93,7 @@ class _Recipe:
 
         def widen(loop: For) -> list[Stage]:
             if loop in nests:
-                return [tiled(nests[loop], self.schedule.tile, self.memory)]
+                return [tiled(nests[loop], self.schedule.tile, self.memory, self.row.strict)]
             return in_chunks(loop, self.team.lanes, self.memory)
 
         self.team.teach(self.memory)

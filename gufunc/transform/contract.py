@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
-from gufunc.ir.nodes import Body, Expr, Op
-from gufunc.ir.ops import op
+from gufunc.ir.nodes import Body, Expr, Op, Var
+from gufunc.ir.ops import cast, op
 from gufunc.ir.walk import rewrite_expressions
 
 _FUSED = np.dtype(np.float32), np.dtype(np.float64)
@@ -13,6 +15,19 @@ _FUSED = np.dtype(np.float32), np.dtype(np.float64)
 
 def contract(body: Body) -> Body:
     return rewrite_expressions(body, _fused)
+
+
+def contract_widened(body: Body, shared: Collection[Expr]) -> Body:
+    """Lets a float32 product join a float64 sum unrounded, where its factors are `shared` and so widened once."""
+
+    def fused(value: Expr) -> Expr:
+        match value:
+            case Op("add", (Var() as total, Op("cast", (Op("mul", (x, y)),)))) if (x.dtype, total.dtype) == _FUSED:
+                if x in shared and y in shared:
+                    return op("fma", cast(x, total.dtype), cast(y, total.dtype), total)
+        return value
+
+    return rewrite_expressions(body, fused)
 
 
 def _fused(value: Expr) -> Expr:

@@ -10,8 +10,8 @@ from gufunc.ir import walk
 from gufunc.ir.affine import ceil_div, minus, plus, times
 from gufunc.ir.nodes import BOOL, INDEX, Assign, Body, Effect, Expr, Fold, For, If, Load, Space, Stmt, Store, Var, While
 from gufunc.ir.ops import TRUE, all_of, const, op
-from gufunc.transform.memory import Memory, put
-from gufunc.transform.partial import assign, bin_seeds, into_bin
+from gufunc.transform.memory import Memory, assign, put
+from gufunc.transform.partial import bin_seeds, into_bin
 from gufunc.transform.streams import MOST_ELEMENTS, origin
 
 CHUNK, CHUNKS = Var("chunk.index", INDEX), Var("chunk.count", INDEX)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from gufunc.analysis.facts import Facts
 from gufunc.ir import walk
 from gufunc.ir.affine import Operand, Polynomial, plus, polynomial
-from gufunc.ir.nodes import INDEX, Body, Buffer, Call, Copy, Effect, Expr, For, Load, Space, Stmt, Store, Var
+from gufunc.ir.nodes import INDEX, Assign, Body, Buffer, Call, Copy, Effect, Expr, For, Load, Space, Stmt, Store, Var
 from gufunc.ir.ops import const, expr
 
 WARP = 32
@@ -50,6 +51,10 @@ def unrolled(counter: Var, count: int, body: Body) -> For:
 
 def put(element: Load, value: Expr) -> Store:
     return Store(element.buffer, element.index, value)
+
+
+def assign(targets: Iterable[Var], values: Iterable[Expr]) -> Body:
+    return tuple(Assign(target, value) for target, value in zip(targets, values, strict=True))
 
 
 class Memory:

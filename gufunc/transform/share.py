@@ -58,9 +58,8 @@ class _Sharing:
         for statement in body:
             if isinstance(statement, For) and is_parallel(statement):
                 result += self._wait_for(self._touches(statement))
-                result += partial(
-                    Split(statement, self.team, self.widths[id(statement)], self.held, self.memory, facts)
-                )
+                split = Split(statement, self.team, self.widths[id(statement)], self.held, self.memory, facts)
+                result += partial(split, self.liveness.after(statement))
             elif self._needs_owner(statement):
                 result += self._wait_for(self._touches(statement))
                 changed = walk.in_order(walk.assigned((statement,)) & self.liveness.after(statement))

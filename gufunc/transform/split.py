@@ -16,8 +16,13 @@ from gufunc.transform.team import Team
 # An H100 wants about 20 KB of loads pending on each multiprocessor.
 _IN_FLIGHT_BYTES = 64  # for each stream of a thread
 _MOST_STEPS = 8
+_MOST_SCAN_STEPS = 16  # a scan's shuffles are paid once a round
 _MOST_STAGED_BYTES = 192  # of a thread's registers, for all streams
 _MOST_UNROLLED = 1600  # expression nodes in a round
+
+
+def _has_loops(body: Body) -> bool:
+    return any(isinstance(statement, For | While) for statement in walk.statements(body))
 
 
 class Split:
@@ -33,12 +38,12 @@ class Split:
         self.origin, self.sweep = origin(loop.start, facts), team.lanes * width
         self.facts = facts.inside(loop)
         self.step, self._part, self._round = memory.fresh("step"), memory.fresh("part"), memory.fresh("round")
-        self._first = memory.fresh("first")
+        self.first = memory.fresh("first")
         self._held = {name: held[name] for name in held if name in walk.read(loop.body) | walk.written(loop.body)}
         found = [s for s in streams(loop, memory) if s.element.buffer not in held and self._worth_staging(s)]
         length = facts.ceiling(polynomial(loop.stop) - self.origin)
-        self._sweeps = None if length is None else max(1, -(-length // self.sweep))
-        self.steps = min(self._steps(found), self._sweeps or _MOST_STEPS)
+        self._sweeps = None if length is None else 1 << (max(1, -(-length // self.sweep)) - 1).bit_length()
+        self.steps = min(self._steps(found), self._sweeps or _MOST_SCAN_STEPS)
         self._staged = {
             stream: memory.allocate(stream.element.buffer, stream.element.dtype, Space.PRIVATE, self.steps * width)
             for stream in found
@@ -47,38 +52,59 @@ class Split:
     def rounds(self, body: Body) -> Stmt:
         """Repeats `body`, equally often in every lane, with the round's loads before it."""
         loads = tuple(self._move(stream, True) for stream in self._staged if stream.fetched)
-        body = self._each_step(loads), *body
+        body = self._each_step((If(self._inside(), loads),)), *body
         if self._held:
             assert self._sweeps
             return unrolled(self._round, -(-self._sweeps // self.steps), body)
         return For(self._round, self.origin, self.loop.stop, body, step=const(self.sweep * self.steps))
 
-    def iterations(self, body: Body, before: Body = (), after: Body = (), stores: bool = True) -> Stmt:
-        """Runs `body` for this lane's iterations of the round, and `before` and `after` even past the end."""
+    def iterations(self, body: Body) -> Stmt:
+        """Runs `body` for this lane's iterations of the round, and stores what they leave in registers."""
+        flush = (self._move(stream, False) for stream in self._staged if stream.stored)
+        return self._each_step((If(self._inside(), (self._parts(body), *flush)),))
+
+    def effects(self, body: Body, before: Body, after: Body, past_end: bool) -> Stmt:
+        """For a `body` that stores nothing. `before` and `after` run at every step, and with `past_end` so may it."""
+        return self._each_step(
+            (*before, If(self._begun() if past_end else self._inside(), (self._parts(body),)), *after)
+        )
+
+    def is_staged(self, body: Body) -> bool:
+        """Whether `body` is straight code that finds all it loads in registers."""
+        loads = {value for value in walk.expressions(body) if isinstance(value, Load)}
+        return loads <= self._places().keys() and not _has_loops(body)
+
+    def _places(self) -> dict[Load, Load]:
         places = {stream.element: self._register(name, self._part) for stream, name in self._staged.items()}
         for name, private in self._held.items():
             slot = (polynomial(self._round) * self.steps + self.step) * self.width + self._part
             places[self.memory.element(name, self.loop.counter)] = self.memory.element(private, slot)
-        index = plus(self._first, self._part)
+        return places
+
+    def _parts(self, body: Body) -> Stmt:
+        index, places = plus(self.first, self._part), self._places()
         tests = [op("ge", index, self.loop.start)] if self.width > 1 and self.origin != self.loop.start else []
         if self.width > 1 and self.facts.multiple(polynomial(self.loop.stop) - self.origin) % self.width:
             tests.append(op("lt", index, self.loop.stop))
         one = Assign(self.loop.counter, index), If(all_of(*tests), walk.redirect(body, lambda e: places.get(e, e)))
-        flush = (self._move(stream, False) for stream in self._staged if stream.stored and stores)
-        return self._each_step((unrolled(self._part, self.width, one), *flush), before, after)
+        return unrolled(self._part, self.width, one)
 
-    def _each_step(self, body: Body, before: Body = (), after: Body = ()) -> Stmt:
+    def _begun(self) -> Expr:
+        return op("ge", self.first, self.loop.start) if self.width == 1 and self.origin != self.loop.start else TRUE
+
+    def _inside(self) -> Expr:
+        return all_of(op("lt", self.first, self.loop.stop), self._begun())
+
+    def _each_step(self, body: Body) -> Stmt:
         base = times(self._round, self.steps * self.sweep) if self._held else self._round
         first = plus(base, times(self.team.lane, self.width), times(self.step, self.sweep))
-        begun = op("ge", self._first, self.loop.start) if self.width == 1 and self.origin != self.loop.start else TRUE
-        inside = If(all_of(op("lt", self._first, self.loop.stop), begun), body)
-        return unrolled(self.step, self.steps, (Assign(self._first, first), *before, inside, *after))
+        return unrolled(self.step, self.steps, (Assign(self.first, first), *body))
 
     def _register(self, name: str, part: Expr) -> Load:
         return self.memory.element(name, plus(times(self.step, self.width), part))
 
     def _move(self, stream: Stream, inwards: bool) -> Stmt:
-        register, at_first = self._register(self._staged[stream], const(0)), {self.loop.counter: self._first}
+        register, at_first = self._register(self._staged[stream], const(0)), {self.loop.counter: self.first}
         element = walk.substitute(stream.element, at_first)
         assert isinstance(element, Load)
         to, source = (register, element) if inwards else (element, register)
@@ -90,10 +116,12 @@ class Split:
         return self.width > 1 or not stream.stored or (stream.fetched and stream.certain)
 
     def _steps(self, found: list[Stream]) -> int:
-        if any(isinstance(statement, For | While) for statement in walk.statements(self.loop.body)):
+        if _has_loops(self.loop.body):
             return 1
         sizes = [stream.element.dtype.itemsize * self.width for stream in found] or [1]
         nodes = max(1, sum(1 for _ in walk.expressions(self.loop.body))) * self.width
-        in_flight = _MOST_STEPS if self._held else _IN_FLIGHT_BYTES // max(sizes)
-        most = min(_MOST_STEPS, in_flight, _MOST_STAGED_BYTES // sum(sizes), _MOST_UNROLLED // nodes)
+        wanted = _MOST_STEPS if self._held else min(_MOST_STEPS, _IN_FLIGHT_BYTES // max(sizes))
+        if self.team.lanes > 1 and (scanned := [var for f in self.loop.folds or () if f.scan for var in f.state]):
+            wanted = _MOST_SCAN_STEPS if len(scanned) <= 2 else _MOST_STEPS
+        most = min(wanted, _MOST_STAGED_BYTES // sum(sizes), _MOST_UNROLLED // nodes)
         return 1 << max(1, most).bit_length() - 1

@@ -6,19 +6,21 @@ The inner loop keeps its order and its arithmetic. What several cells load passe
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from gufunc.analysis.accesses import accesses
 from gufunc.analysis.liveness import exposed
 from gufunc.analysis.loops import Verdict
 from gufunc.ir import walk
 from gufunc.ir.affine import Polynomial, ceil_div, minus, plus, polynomial, times
-from gufunc.ir.nodes import INDEX, Assign, Body, Copy, Expr, For, If, Load, Space, Store, Var, While
-from gufunc.ir.ops import all_of, const, op
+from gufunc.ir.nodes import INDEX, Assign, Body, Copy, Expr, For, If, Load, Op, Space, Store, Var, While
+from gufunc.ir.ops import all_of, cast, const, op
+from gufunc.transform.contract import contract_widened
 from gufunc.transform.cut import CHUNK, Stage
-from gufunc.transform.memory import WIDEST, Memory, put, unrolled
-from gufunc.transform.partial import assign
+from gufunc.transform.memory import WIDEST, Memory, assign, put, unrolled
 from gufunc.transform.reorder import nest
 from gufunc.transform.streams import MOST_ELEMENTS, Stream
 from gufunc.transform.team import Team
@@ -84,7 +86,12 @@ def _window(element: Load, columns: For, inner: For) -> int:
     return {(1, 1): 1, (1, -1): -1}.get((steps[0] or 0, steps[1] or 0), 0) if steps else 0
 
 
-def tiled(found: Nest, shape: tuple[int, int, int], memory: Memory) -> Stage:
+def tiled(found: Nest, shape: tuple[int, int, int], memory: Memory, strict: bool) -> Stage:
+    if not strict:
+        inner = replace(
+            found.inner, body=contract_widened(found.inner.body, [stream.element for stream in found.shared])
+        )
+        found = replace(found, inner=inner)
     return _Tiling(found, *shape, memory).stage()
 
 
@@ -151,11 +158,12 @@ class _Tiling:
         inner, memory = self.nest.inner, self.memory
         first, part = memory.fresh("first"), memory.fresh("part")
         k = polynomial(first) + part
-        panels = {stream.element: self._panel(stream, k) for stream in self.nest.shared}
-        places = {element: panel.cell for element, panel in panels.items()}
+        values = {self._staged_value(stream.element): stream for stream in self.nest.shared}
+        panels = {value: self._panel(stream, value.dtype, k) for value, stream in values.items()}
+        places = {value: panel.cell for value, panel in panels.items()}
         reads = (read for panel in panels.values() for read in panel.reads)
         clamped = (Assign(loop.counter, op("min", at, minus(loop.stop, 1))) for loop, at in self._position().items())
-        cell = *clamped, *restore, *walk.redirect(inner.body, lambda element: places.get(element, element)), *save
+        cell = *clamped, *restore, *walk.rewrite_expressions(inner.body, lambda value: places.get(value, value)), *save
         group = 1 if memory.facts.multiple(minus(inner.stop, inner.start)) % MOST_ELEMENTS else MOST_ELEMENTS
         step = unrolled(part, group, (Assign(inner.counter, (k + self.front).expr), *reads, self._each_cell(cell)))
         steps = For(first, const(0), op("min", minus(inner.stop, self.front), self.depth), (step,), const(group))
@@ -163,13 +171,19 @@ class _Tiling:
         body = *staging, *self.team.barrier(), steps, *self.team.barrier()
         return For(self.front, inner.start, inner.stop, body, const(self.depth))
 
-    def _panel(self, stream: Stream, k: Polynomial) -> _Panel:
+    def _staged_value(self, element: Load) -> Expr:
+        """`element`, or the cast that every use applies to it: a conversion is slow, and is then done once."""
+        values = list(walk.expressions(self.nest.inner.body))
+        casts = [value for value in values if value == Op("cast", (element,), value.dtype)]
+        return casts[0] if len(casts) == values.count(element) and len(set(casts)) == 1 else element
+
+    def _panel(self, stream: Stream, dtype: np.dtype, k: Polynomial) -> _Panel:
         found, memory, element = self.nest, self.memory, stream.element
         step = memory.fresh("step")
         number = polynomial(self.team.lane) + times(step, self.team.lanes)
         if direction := _window(element, found.columns, found.inner):
             count, back = self.width + self.depth - 1, (self.depth - 1) * (direction < 0)
-            shared = memory.allocate(element.buffer, element.dtype, Space.SHARED, count)
+            shared = memory.allocate(element.buffer, dtype, Space.SHARED, count)
             corner = {found.columns.counter: plus(self.left, number, -back), found.inner.counter: self.front}
             guard = walk.substitute(Stream(element, True, False, False).guard(memory, memory.facts), corner)
             copy = self._copy(walk.substitute(element, corner), guard, memory.element(shared, number), step, count)
@@ -186,15 +200,20 @@ class _Tiling:
         at = {loop.counter: plus(start, wide), found.inner.counter: plus(self.front, deep)}
         inside = (op("lt", at[each.counter], each.stop) for each in (loop, found.inner))
         guard = all_of(*inside, walk.substitute(stream.guard(memory, memory.facts), at))
-        shared = memory.allocate(element.buffer, element.dtype, Space.SHARED, self.depth, length + MOST_ELEMENTS)
-        place = plus(times(op("imod", wide, self.across), run), op("idiv", wide, self.across)) if by_column else wide
-        load, store = self._copy(
-            walk.substitute(element, at), guard, memory.element(shared, deep, place), step, length * self.depth
-        )
-        registers = memory.allocate(element.buffer, element.dtype, Space.PRIVATE, run)
-        mine, width = times(self.along, run) if by_column else self.down, min(run, WIDEST // element.dtype.itemsize)
+        shared = memory.allocate(element.buffer, dtype, Space.SHARED, self.depth, length + WIDEST // dtype.itemsize)
+        width = min(run, WIDEST // dtype.itemsize)  # of a thread's reads, and neighbours' reads are adjacent
+        place, mine, apart = wide, self.down, 1
+        if by_column:
+            thread, own = op("imod", wide, self.across), op("idiv", wide, self.across)
+            place = plus(
+                times(op("idiv", own, width), width * self.across), times(thread, width), op("imod", own, width)
+            )
+            mine, apart = times(self.along, width), self.across
+        target = memory.element(shared, deep, place)
+        load, store = self._copy(walk.substitute(element, at), guard, target, step, length * self.depth)
+        registers = memory.allocate(element.buffer, dtype, Space.PRIVATE, run)
         reads = tuple(
-            Copy(registers, (const(n),), shared, (k.expr, plus(mine, n)), width) for n in range(0, run, width)
+            Copy(registers, (const(n),), shared, (k.expr, plus(mine, n * apart)), width) for n in range(0, run, width)
         )
         return _Panel(load, store, reads, memory.element(registers, cell))
 
@@ -207,9 +226,11 @@ class _Tiling:
 
     def _copy(self, source: Expr, guard: Expr, target: Load, step: Var, count: int) -> tuple[For, For]:
         steps = -(-count // self.team.lanes)
-        mine = self.memory.element(self.memory.allocate("copy", target.dtype, Space.PRIVATE, steps), step)
+        mine = self.memory.element(self.memory.allocate("copy", source.dtype, Space.PRIVATE, steps), step)
         needed = all_of(
             *[op("lt", plus(self.team.lane, times(step, self.team.lanes)), count)] * bool(count % self.team.lanes)
         )
         load = If(all_of(needed, guard), (put(mine, source),))
-        return unrolled(step, steps, (load,)), unrolled(step, steps, (If(needed, (put(target, mine),)),))
+        return unrolled(step, steps, (load,)), unrolled(
+            step, steps, (If(needed, (put(target, cast(mine, target.dtype)),)),)
+        )
