@@ -11,10 +11,12 @@ from gufunc.ir.nodes import Expr, Kernel, Program, Var
 from gufunc.ir.ops import const
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.classes import classify
+from gufunc.schedule.cpu import CpuChooser
+from gufunc.schedule.cuda import CudaChooser
 from gufunc.schedule.geometry import Geometry, Machine
 from gufunc.schedule.notes import notes
 from gufunc.schedule.prepare import prepare
-from gufunc.schedule.schedule import Schedule
+from gufunc.schedule.schedule import TILE_SIDES, Schedule
 from gufunc.transform.memory import Inapplicable
 from gufunc.transform.simplify import tidy
 
@@ -41,6 +43,8 @@ def arrange(
     if tile is not None and schedule is not None:
         raise ValueError(f"{kernel.name}: give tile= or schedule=, not both")
     if tile is not None:
+        if tile not in TILE_SIDES:
+            raise ValueError(f"{kernel.name}: tile= must be one of {', '.join(map(str, TILE_SIDES))}, not {tile!r}")
         schedule = chooser.tiles(tile)  # a kernel with no nest has no tiles to size
     if schedule is None:
         schedule = next(each for each in chooser.schedules() if _applies(chooser, each))
@@ -61,7 +65,8 @@ def candidates(kernel: Kernel, geometry: Geometry, machine: Machine, *, strict: 
 
 def _chooser(kernel: Kernel, geometry: Geometry, machine: Machine, strict: bool) -> Chooser:
     call, values = classify(kernel, geometry)
-    return Chooser(prepare(kernel, call.sizes, values, machine.cuda and not strict, strict), call, values, machine)
+    row = prepare(kernel, call.sizes, values, machine.cuda and not strict, strict)
+    return (CudaChooser if machine.cuda else CpuChooser)(row, call, values, machine)
 
 
 def _applies(chooser: Chooser, schedule: Schedule) -> bool:

@@ -1,196 +1,50 @@
-"""Ranks the schedules for a call, from its loops, sizes and strides and from the machine's limits."""
+"""What every target's choice of a schedule starts from: the call's loops, sizes and strides."""
 
 from __future__ import annotations
 
-import functools
-import math
+import abc
 from collections.abc import Iterator
 
-from gufunc.ir import walk
-from gufunc.ir.nodes import For, Program, Space
+from gufunc.ir.nodes import For, Program
 from gufunc.ir.ops import const
 from gufunc.schedule.classes import CallClass
-from gufunc.schedule.cost import Estimator, Plan
+from gufunc.schedule.cost import Estimator
 from gufunc.schedule.geometry import Machine
 from gufunc.schedule.operands import bind_operands
 from gufunc.schedule.prepare import Row
-from gufunc.schedule.recipes import build
-from gufunc.schedule.schedule import SERIAL, Kind, Schedule
-from gufunc.transform.bind import ROWS, SEATS, TASK_ROWS
-from gufunc.transform.cut import CHUNKS, outside_loops
-from gufunc.transform.hold import MOST_HELD, reused
-from gufunc.transform.memory import WARP, Inapplicable, volume
-from gufunc.transform.reorder import parallelise
-from gufunc.transform.tile import Nest, find_nest
+from gufunc.schedule.schedule import Schedule
+from gufunc.transform.bind import ROWS
+from gufunc.transform.memory import volume
 
-# Lanes for a row of up to so many elements, after PyTorch's and QuACK's reductions.
-_LANES = (64, 8), (128, 16), (8000, 32)
-_BLOCK = 256  # lanes for a longer row
-_MOST_LANES = 512
-_SHORT = 32  # a row with no longer loop gets one thread
-_BUSY = 512  # threads that keep a multiprocessor busy
-_LONGEST_CHAIN = 1500  # instructions in a thread, past which an idle machine is worth another launch
-_CHUNK_ITERATIONS = 128  # for each lane: enough to hide the cost of combining
-_CHUNK_COST = 640  # instructions for each lane, where an iteration is costly
-_FEWEST_CHUNKS = 3
-_LANES_ADVANTAGE = 2  # over a thread for each row at equal cost: lanes need no shared memory and overlap their loads
-# Height, width and the side of a thread's cells, largest first, for two maps around a loop and for one.
-_TILES = (64, 64, 4), (32, 32, 4), (16, 32, 2), (16, 16, 2)
-_STRIPS = (1, 1024, 4), (1, 256, 4), (1, 128, 2)
-_SIDES = {4: 1, 8: 1, 16: 2, 32: 4}  # for `tile=`
-_MOST_PADDING = 1.3  # cells in whole tiles, over cells needed
-_SHALLOWEST = 4  # a shorter inner loop has too little reuse
-_SCRATCH_BYTES = 2**28  # for the rows in flight, unless a few rows need more
-_TASK_COST = 2**19  # instructions in a task of the CPU: some 100 microseconds
+_FEWEST_ADJACENT = 8  # rows side by side that fill a sector, or a vector
 
 
-class Chooser:
+class Chooser(abc.ABC):
     def __init__(self, row: Row, call: CallClass, values: dict[str, int], machine: Machine) -> None:
         self.row, self.call, self.values, self.machine = row, call, values, machine
-        self.memory = bind_operands(row, call).memory
-        self.estimator = Estimator(row, self.memory, values, machine.shared_bytes)
-        self.rows, self.busy = values[ROWS.name], machine.processors * _BUSY
-        self._shared = functools.cache(self.estimator.shared)
+        self.rows, self.memory = values[ROWS.name], bind_operands(row, call).memory
+        self.estimator = Estimator(row, self.memory, values, machine)
 
+    @abc.abstractmethod
     def schedules(self) -> Iterator[Schedule]:
         """The best first. Some may turn out not to apply, and some repeat."""
-        if self.machine.cuda:
-            yield from self._preferred()
-            yield Schedule(Kind.STAGED)
-        yield SERIAL
-        if self.machine.cuda:
-            yield from (self._team(lanes) for lanes in (8, WARP, 4 * WARP))
-            yield from (Schedule(Kind.LANES, WARP), Schedule(Kind.CHUNKS, self._chunk_lanes()), Schedule(Kind.ACROSS))
-            yield from filter(None, map(self.tiles, (None, 16, 32)))
+
+    @abc.abstractmethod
+    def program(self, schedule: Schedule) -> Program:
+        """Raises `Inapplicable` if there is none."""
+
+    @abc.abstractmethod
+    def parameters(self, schedule: Schedule) -> dict[str, int]:
+        """The values of the program's parameters for this call."""
 
     def tiles(self, size: int | None) -> Schedule | None:
-        """Tiles of the given size, or else of the best, if there is a nest to tile."""
-        if size is not None and size not in _SIDES:
-            raise ValueError(f"{self.row.name}: tile= must be one of {', '.join(map(str, _SIDES))}, not {size!r}")
-        if not self._nests or not self.machine.cuda:
-            return None
-        found = next(iter(self._nests.values()))
-        height, width = (self.estimator.trips(loop) for loop in (found.rows, found.columns))
-        lanes = _BLOCK if self.rows < self.machine.processors else WARP  # for the kernel's other loops
-        if size:
-            return Schedule(
-                Kind.TILES, lanes, tile=(1, size * size, _SIDES[size]) if found.flat else (size, size, _SIDES[size])
-            )
+        """Tiles of the given size, or else of the best, if the target has them and there is a nest to tile."""
+        return None
 
-        def count(tile: tuple[int, int, int]) -> int:
-            return math.ceil(height / tile[0]) * math.ceil(width / tile[1])
-
-        shapes = _STRIPS if found.flat else _TILES
-        snug = [tile for tile in shapes if count(tile) * tile[0] * tile[1] <= _MOST_PADDING * height * width]
-        filling = (
-            tile for tile in snug if count(tile) == 1 or count(tile) * self.rows >= 0.9 * self.machine.processors
-        )
-        return Schedule(Kind.TILES, lanes, tile=next(filling, snug[-1] if snug else shapes[-1]))
-
-    def program(self, schedule: Schedule) -> Program:
-        if not self.machine.cuda and schedule != SERIAL:
-            raise Inapplicable("it is for a GPU")
-        depths = dict(self._plan(schedule).depths)
-        if schedule.kind == Kind.TILES:
-            inside = walk.assigned(tuple(self._nests))
-            depths = {counter: depth for counter, depth in depths.items() if counter not in inside}
-            depths |= {loop.counter: 0 for loop in self._nests}
-            if not self._nests or any(found.flat != (schedule.tile[0] == 1) for found in self._nests.values()):
-                raise Inapplicable("there is no nest of its shape")
-        if not depths and schedule.kind not in (Kind.SERIAL, Kind.STAGED):
-            raise Inapplicable("no loop is parallel")
-        return build(self.row, self.call, schedule, tuple(depths.items()), self.machine)
-
-    def parameters(self, schedule: Schedule) -> dict[str, int]:
-        return self.values | {
-            SEATS.name: self._seats(schedule),
-            CHUNKS.name: self._chunks(schedule),
-            TASK_ROWS.name: max(1, int(_TASK_COST / max(1, self.estimator.alone()))),
-        }
-
-    def _plan(self, schedule: Schedule) -> Plan:
-        if schedule.kind in (Kind.SERIAL, Kind.STAGED):
-            return Plan()
-        return self._shared(schedule.lanes, schedule.kind != Kind.LANES)
-
-    @functools.cached_property
-    def _nests(self) -> dict[For, Nest]:
-        """Those of the same shape as the costliest, which comes first."""
-        loops = sorted(outside_loops(self.row.body), key=lambda loop: -self.estimator.alone((loop,)))
-        nests = {loop: found for loop in loops if (found := find_nest(loop, self.row.verdicts, self.memory))}
-        return {loop: found for loop, found in nests.items() if found.flat == next(iter(nests.values())).flat}
-
-    def _preferred(self) -> Iterator[Schedule]:
-        span, alone = max(self._shared(WARP).trips.values(), default=0), self.estimator.alone()
-        if self._rows_adjacent():
-            across = Schedule(Kind.ACROSS)
-            if self.rows < self.busy and span >= 2 * _CHUNK_ITERATIONS and self._gains_from_chunks(across):
-                yield across
-            if self.rows >= self.busy or alone < _LONGEST_CHAIN or not self._nests:
-                yield Schedule(Kind.STAGED)
-                yield SERIAL
-        if (tiles := self.tiles(None)) and self._gains_from_tiles():
-            yield tiles
-        if span < _SHORT and (self.rows >= WARP or alone < _LONGEST_CHAIN):
-            return
-        lanes = self._lanes(span)
-        lanes = WARP if self._loses_loops(lanes) else lanes
-        cost, chunked = self._shared(lanes).cost, Schedule(Kind.CHUNKS, self._chunk_lanes())
-        if cost > _LONGEST_CHAIN and self.rows * lanes < self.busy and self._gains_from_chunks(chunked):
-            yield chunked
-        if self._time(cost, lanes) < _LANES_ADVANTAGE * self._time(alone, 1):
-            yield self._team(lanes)
-
-    def _gains_from_tiles(self) -> bool:
-        found = next(iter(self._nests.values()))
-        height, width, depth = (self.estimator.trips(loop) for loop in (found.rows, found.columns, found.inner))
-        large = width >= _STRIPS[-1][1] if found.flat else min(height, width) >= _TILES[-1][0] * 3 // 4
-        return large and depth >= _SHALLOWEST and self._is_most_work(list(self._nests))
-
-    def _is_most_work(self, loops: list[For]) -> bool:
+    def is_most_work(self, loops: list[For]) -> bool:
         return self.estimator.alone(tuple(loops)) > self.estimator.alone() / 2
 
-    def _loses_loops(self, lanes: int) -> bool:
-        """Whether a warp shares a scan or bins, which more lanes than that cannot."""
-        folds = (fold for counter in self._shared(WARP).depths for fold in self.row.verdicts[counter].folds)
-        return lanes > WARP and any(fold.scan or fold.bins for fold in folds)
-
-    def _lanes(self, span: int) -> int:
-        lanes = next((lanes for longest, lanes in _LANES if span <= longest), _BLOCK)
-        if span % 4 or not all(operand.aligned for operand in self.call.operands if operand.core_strides):
-            lanes = max(lanes, WARP)  # without wide accesses, fewer lanes would use only part of each sector
-        while self.rows * lanes < self.busy and span > 16 * lanes and lanes < _BLOCK:
-            lanes *= 2
-        if self._team(_MOST_LANES).holds:
-            while span > lanes * MOST_HELD and lanes < _MOST_LANES:
-                lanes *= 2
-        return lanes
-
-    def _team(self, lanes: int) -> Schedule:
-        body = parallelise(self.row.body, self._shared(lanes).depths, self.row.verdicts)
-        return Schedule(Kind.LANES, lanes, holds=bool(reused(body, self.memory, lanes)))
-
-    def _chunk_lanes(self) -> int:
-        return WARP if self._loses_loops(_BLOCK) else _BLOCK
-
-    def _outermost_trips(self, schedule: Schedule) -> int:
-        trips = self._plan(schedule).trips
-        return max((trips.get(loop.counter, 0) for loop in outside_loops(self.row.body)), default=0)
-
-    def _gains_from_chunks(self, schedule: Schedule) -> bool:
-        """Whether the outermost parallel loops are long, and most of the work."""
-        loops = [loop for loop in outside_loops(self.row.body) if loop.counter in self._plan(schedule).depths]
-        return self._is_most_work(loops) and self._outermost_trips(schedule) >= 2 * schedule.lanes
-
-    def _chunks(self, schedule: Schedule) -> int:
-        if schedule.kind not in (Kind.CHUNKS, Kind.ACROSS, Kind.TILES):
-            return 1
-        each = self._outermost_trips(schedule) / schedule.lanes
-        wanted = min(each, max(each / _CHUNK_ITERATIONS, self._plan(schedule).cost / _CHUNK_COST))
-        filling = 4 * self.busy / (self.rows * schedule.lanes)
-        return max(_FEWEST_CHUNKS, round(min(wanted, filling)))
-
-    def _rows_adjacent(self) -> bool:
+    def rows_adjacent(self) -> bool:
         """Whether most of the elements belong to operands whose rows lie side by side."""
         weights = {True: 0, False: 0}
         for buffer, operand in zip(self.row.operands, self.call.operands):
@@ -198,16 +52,4 @@ class Chooser:
                 step = abs(self.estimator.value(operand.loop_strides[-1]) or 0)
                 along = min(abs(self.estimator.value(stride) or step) for stride in operand.core_strides)
                 weights[0 < step < along] += self.estimator.value(volume(buffer.shape).expr) or 0
-        return self.values[self.call.loop_shape[-1].name] >= WARP // 4 and 0 < weights[True] >= weights[False]
-
-    def _time(self, cost: float, lanes: int) -> float:
-        return cost * max(1, self.rows * lanes / self.busy)
-
-    def _seats(self, schedule: Schedule) -> int:
-        if not self.machine.cuda:
-            return self.machine.processors
-        scratch = [buffer for buffer in self.row.buffers.values() if buffer.space == Space.SCRATCH]
-        each = sum(max(0, self.estimator.value(volume(b.shape).expr) or 0) * b.dtype.itemsize for b in scratch)
-        in_flight = self.machine.processors * self.machine.threads_per_processor // schedule.lanes
-        seats = max(1, min(self.rows, in_flight, _SCRATCH_BYTES // max(1, each)))
-        return -(-seats // WARP) * WARP if schedule.kind == Kind.STAGED else seats
+        return self.values[self.call.loop_shape[-1].name] >= _FEWEST_ADJACENT and 0 < weights[True] >= weights[False]

@@ -11,14 +11,17 @@ from gufunc.ir.affine import polynomial
 from gufunc.ir.evaluate import evaluate
 from gufunc.ir.nodes import Body, Expr, Fold, For, If, Load, Stmt, Store, Var, While
 from gufunc.ir.ops import const
+from gufunc.schedule.geometry import Machine
 from gufunc.schedule.prepare import Row
+from gufunc.transform.jam import can_jam
 from gufunc.transform.memory import WARP, Memory
 from gufunc.transform.reorder import nest
 
 # In instructions. These rank schedules, and are no timings.
+_STATEMENT = 2
 _SCATTERED = 8  # an access whose lanes each touch a sector of their own
 _STAGED = 4  # one that passes through a shared tile
-_MERGE = 30  # combining a fold over a team
+_MERGE = {True: 30, False: 8}  # combining a fold's lanes, on CUDA and on the CPU
 _SCAN = 12  # for each iteration of a scan
 _JOINED = 10  # recovering the counters of a collapsed nest
 _UNKNOWN_TRIPS = 32
@@ -38,8 +41,9 @@ class Plan:
 
 
 class Estimator:
-    def __init__(self, row: Row, memory: Memory, values: Mapping[str, int], shared_bytes: int) -> None:
-        self.row, self.memory, self.shared_bytes = row, memory, shared_bytes
+    def __init__(self, row: Row, memory: Memory, values: Mapping[str, int], machine: Machine) -> None:
+        self.row, self.memory, self.machine = row, memory, machine
+        self._plans: dict[tuple[int, bool], Plan] = {}
         self._values = dict(values)
 
     def alone(self, body: Body | None = None) -> float:
@@ -48,7 +52,9 @@ class Estimator:
 
     def shared(self, lanes: int, outermost: bool = False) -> Plan:
         """The cheapest way for `lanes` to share a row. With `outermost`, outer loops win whatever they cost."""
-        return self._body(self.row.body, lanes, True, outermost)
+        if (lanes, outermost) not in self._plans:
+            self._plans[lanes, outermost] = self._body(self.row.body, lanes, self.machine.cuda, outermost)
+        return self._plans[lanes, outermost]
 
     def trips(self, loop: For) -> int:
         """Also puts the loop's counter in the middle of its range, for the loops inside it."""
@@ -70,7 +76,9 @@ class Estimator:
                 inner = (
                     self._body(b, lanes, top and isinstance(statement, If), outermost) for b in walk.bodies(statement)
                 )
-                plan += sum(inner, Plan(1)).times(_UNKNOWN_TRIPS if isinstance(statement, While) else 1)
+                plan += sum(inner, Plan(_STATEMENT + len(_elements(statement)))).times(
+                    _UNKNOWN_TRIPS if isinstance(statement, While) else 1
+                )
         return plan
 
     def _loop(self, loop: For, lanes: int, top: bool, outermost: bool) -> Plan:
@@ -80,10 +88,13 @@ class Estimator:
         if not all(self._fits(fold, lanes) for fold in folds):
             return serial
         options, trips = [], 1
-        for depth, inner in enumerate(nest(loop, self.row.verdicts), 1):
+        loops = nest(loop, self.row.verdicts)
+        if not self.machine.cuda:
+            loops = loops[:1] if can_jam(loop.body, loop.counter) else []
+        for depth, inner in enumerate(loops, 1):
             trips *= self.trips(inner)
             each = self._serial(inner.body, inner.counter) + _JOINED * (depth - 1) + _SCAN * any(f.scan for f in folds)
-            cost = math.ceil(trips / lanes) * each + _MERGE * len(folds)
+            cost = math.ceil(trips / lanes) * each + _MERGE[self.machine.cuda] * len(folds)
             options.append(Plan(cost, {loop.counter: depth}, {loop.counter: trips}))
         if options and top and outermost:
             return options[-1]
@@ -92,19 +103,18 @@ class Estimator:
         return min(options, key=lambda option: option.cost)
 
     def _fits(self, fold: Fold, lanes: int) -> bool:
+        if not self.machine.cuda:
+            return not fold.scan and not fold.bins
         if not fold.bins:
             return not fold.scan or lanes <= WARP
         room = self.memory.facts.ceiling(fold.bins.count)
         size = sum(var.dtype.itemsize for var in fold.state) * (WARP + WARP // lanes)
-        return 1 < lanes <= WARP and room is not None and room * size <= self.shared_bytes
+        return 1 < lanes <= WARP and room is not None and room * size <= self.machine.shared_bytes
 
     def _serial(self, body: Body, across: Var | None) -> float:
         return sum(self._statement(statement, across) for statement in body)
 
     def _statement(self, statement: Stmt, across: Var | None) -> float:
-        elements = walk.loads(*walk.operands(statement)) + (
-            [walk.target(statement)] if isinstance(statement, Store) else []
-        )
         repeats = (
             self.trips(statement)
             if isinstance(statement, For)
@@ -113,11 +123,15 @@ class Estimator:
             else 1
         )
         inside = sum(self._serial(body, across) for body in walk.bodies(statement))
-        return 2 + sum(self._access(element, across) for element in elements) + repeats * inside
+        return _STATEMENT + sum(self._access(element, across) for element in _elements(statement)) + repeats * inside
 
     def _access(self, element: Load, across: Var | None) -> float:
         view = self.memory.views[element.buffer]
         if across is None:
-            return 1 if view.spacing in (None, const(0), const(1)) else _STAGED
+            return 1 if view.spacing in (None, const(0), const(1)) or not self.machine.cuda else _STAGED
         slope = self.memory.address(element).slope(across)
         return 1 if slope is None or slope.constant in (-1, 0, 1) else _SCATTERED
+
+
+def _elements(statement: Stmt) -> list[Load]:
+    return walk.loads(*walk.operands(statement)) + ([walk.target(statement)] if isinstance(statement, Store) else [])

@@ -5,16 +5,18 @@ from __future__ import annotations
 from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus, polynomial, times
 from gufunc.ir.nodes import INDEX, Assign, Body, Expr, Load, Stmt, Var
-from gufunc.ir.ops import op
+from gufunc.ir.ops import const, op
 from gufunc.schedule.classes import CallClass
 from gufunc.schedule.prepare import Row
-from gufunc.transform.bind import ROW, ROWS, SEAT, SEATS, TASK_ROWS, TOP, Binding
+from gufunc.transform.bind import ROW, ROWS, SEAT, SEATS, TOP, Binding
 from gufunc.transform.cut import CHUNK, CHUNKS
 from gufunc.transform.memory import Memory, View
 from gufunc.transform.streams import MOST_ELEMENTS
+from gufunc.transform.tasks import RUN_ROWS, TASK_RUNS
 
 
-def bind_operands(row: Row, call: CallClass) -> Binding:
+def bind_operands(row: Row, call: CallClass, within: Expr = const(0)) -> Binding:
+    """The row in hand lies `within` steps along the last loop dimension from ROW."""
     facts = row.facts
     for var in call.multiples:
         facts = facts.dividing(var, MOST_ELEMENTS)
@@ -32,14 +34,31 @@ def bind_operands(row: Row, call: CallClass) -> Binding:
             memory.facts = memory.facts.dividing(start, facts.multiple(offset))
             locate, offset = (*locate, Assign(start, offset)), start
         spacing = operand.loop_strides[0] if even else None
-        memory.declare(buffer, View(buffer.name, offset, operand.core_strides, operand.aligned, spacing))
-        if operand.by_value:
-            del memory.buffers[buffer.name]
+        memory.declare(
+            buffer,
+            View(
+                buffer.name,
+                plus(offset, times(within, operand.loop_strides[-1])),
+                operand.core_strides,
+                operand.aligned,
+                spacing,
+            ),
+        )
     strides = walk.variables(
         *(stride for operand in call.operands for stride in operand.loop_strides + operand.core_strides)
     )
     sizes = {each.var for each in call.sizes}
-    parameters = {*strides, *sizes, *call.loop_shape, *_by_value(row, call).values(), ROWS, SEATS, TASK_ROWS, CHUNKS}
+    parameters = {
+        *strides,
+        *sizes,
+        *call.loop_shape,
+        *_by_value(row, call).values(),
+        ROWS,
+        SEATS,
+        RUN_ROWS,
+        TASK_RUNS,
+        CHUNKS,
+    }
     return Binding(memory, locate, frozenset(parameters), seated=False)
 
 

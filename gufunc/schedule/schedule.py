@@ -13,6 +13,9 @@ class Kind(enum.Enum):
     CHUNKS = "each long loop cut into chunks, with {lanes} lanes for each chunk"
     ACROSS = "lanes across adjacent rows, with each long loop cut into chunks"
     TILES = "tiles of {height} by {width} in shared memory, {side} by {side} in each thread's registers"
+    VECTORS = "parallel loops in vectors"
+    TOGETHER = "{lanes} rows at once through each loop"
+    PIECES = "each long loop cut into tasks, and parallel loops in vectors"
 
 
 @dataclass(frozen=True)
@@ -29,3 +32,4 @@ class Schedule:
 
 
 SERIAL = Schedule(Kind.SERIAL)
+TILE_SIDES = {4: 1, 8: 1, 16: 2, 32: 4}  # a thread's cells along each side of a tile that the user sizes

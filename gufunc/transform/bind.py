@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from gufunc.analysis.liveness import exposed
 from gufunc.ir import walk
-from gufunc.ir.affine import ceil_div, minus, plus, polynomial, times
+from gufunc.ir.affine import ceil_div, minus, plus, times
 from gufunc.ir.nodes import (
     BOOL,
     INDEX,
@@ -25,7 +25,7 @@ from gufunc.ir.nodes import (
     Stmt,
     Var,
 )
-from gufunc.ir.ops import BLOCK, THREAD, const, op
+from gufunc.ir.ops import BLOCK, const, op
 from gufunc.transform.cut import CHUNK
 from gufunc.transform.memory import WARP, WIDEST, Inapplicable, Memory, View, dense_strides, volume
 from gufunc.transform.simplify import reduced, tidy
@@ -35,8 +35,8 @@ from gufunc.transform.team import SLOT, Team
 ROW, ROWS = Var("row.index", INDEX), Var("row.count", INDEX)
 TOP, LIVE = Var("row.top", INDEX), Var("row.live", BOOL)  # a warp's first row, and whether this lane has a row
 SEAT, SEATS = Var("seat.index", INDEX), Var("seat.count", INDEX)  # of the rows that have scratch at one time
-TASK_ROWS = Var("task.rows", INDEX)
 
+_CACHE_LINE = 64
 _THREADS = 128  # in a block of several teams
 _RESIDENT_THREADS = 512  # that must fit on a multiprocessor, which leaves each 128 registers
 
@@ -59,21 +59,20 @@ class Binding:
         minor = ROWS if across else pieces or const(1)
         major = reduced(op("idiv", unit, minor), self.memory.facts)
         numbers = zip((CHUNK, ROW) if across else (ROW, CHUNK), (major, minus(unit, times(major, minor))))
-        body = *(Assign(var, value) for var, value in numbers), *self._row(body)
+        body = *(Assign(var, value) for var, value in numbers), *self.locate, *self.own_code(body, ROW)
         return self._launch(unit, units, (*body, *(team.barrier() if self.seated else ())), team, count, 1)
 
     def warps(self, body: Body, shared_bytes: int) -> Launch:
         """A thread for each row, in warps that stay whole: lanes past the last row repeat it, with LIVE false."""
         count, team = self._teams_per_block(body, WARP, shared_bytes), Team(WARP)
         row = plus(TOP, team.lane)
-        body = Assign(LIVE, op("lt", row, ROWS)), Assign(ROW, op("min", row, minus(ROWS, 1))), *self._row(body)
+        body = (
+            Assign(LIVE, op("lt", row, ROWS)),
+            Assign(ROW, op("min", row, minus(ROWS, 1))),
+            *self.locate,
+            *self.own_code(body, ROW),
+        )
         return self._launch(TOP, ROWS, body, team, count, WARP)
-
-    def tasks(self, body: Body) -> Launch:
-        """A run of rows for each task of the CPU."""
-        first = times(BLOCK, TASK_ROWS)
-        rows = For(ROW, first, op("min", plus(first, TASK_ROWS), ROWS), self._row(body))
-        return Launch(self._finished((Assign(SEAT, THREAD), rows)), ceil_div(ROWS, TASK_ROWS), 1)
 
     def _launch(self, unit: Var, units: Expr, body: Body, team: Team, count: int, each: int) -> Launch:
         """`count` teams to a block, with `each` units to a team."""
@@ -83,21 +82,19 @@ class Binding:
             body, units = (seat, If(op("lt", first, SEATS), (For(unit, first, units, body, SEATS),))), SEATS
         else:
             body = Assign(unit, first), If(op("lt", unit, units), body)
-        body = self._finished((*team.introduce(), *body))
+        body = self.finished((*team.introduce(), *body))
         return Launch(body, ceil_div(units, count * each), threads, max(1, _RESIDENT_THREADS // max(threads, _THREADS)))
 
-    def _row(self, body: Body) -> Body:
-        def numbered(statement: Stmt) -> Body:
-            raises = isinstance(statement, Effect) and isinstance(statement.action, Raise)
-            return (
-                replace(statement, args=(ROW, *statement.args))
-                if isinstance(statement, Effect) and raises
-                else statement,
-            )
+    def own_code(self, body: Body, number: Expr) -> Body:
+        """`body` as the code of row `number`: errors name it, and no variable keeps a value of the row before."""
 
-        unset = walk.in_order(exposed(body) & walk.assigned(body))  # must not keep the values of the row before
-        zeros = (Assign(var, const(0, var.dtype)) for var in unset)
-        return *self.locate, *zeros, *walk.rewrite_statements(body, numbered)
+        def numbered(statement: Stmt) -> Body:
+            if isinstance(statement, Effect) and isinstance(statement.action, Raise):
+                return (replace(statement, args=(number, *statement.args)),)
+            return (statement,)
+
+        zeros = (Assign(var, const(0, var.dtype)) for var in walk.in_order(exposed(body) & walk.assigned(body)))
+        return *zeros, *walk.rewrite_statements(body, numbered)
 
     def _teams_per_block(self, body: Body, lanes: int, shared_bytes: int) -> int:
         """As many as shared memory allows. Also makes room in each shared buffer for them all."""
@@ -119,7 +116,7 @@ class Binding:
             memory.declare(replace(buffer, shape=(const(count * room),)), view)
         return count
 
-    def _finished(self, body: Body) -> Body:
+    def finished(self, body: Body) -> Body:
         return tidy(self.memory.flatten(body), self.memory.facts)
 
     def program(self, name: str, launches: list[Launch], sizes: Mapping[str, Expr]) -> Program:
@@ -135,24 +132,37 @@ class Binding:
             elif buffer.name in used:
                 buffers.append(replace(buffer, shape=(const(max(1, volume(buffer.shape).constant or 0)),)))
         hosted = [*(launch.blocks for launch in launches), *(b.shape[0] for b in buffers if b.space == Space.WORKSPACE)]
-        names = {*walk.expressions(everything), *walk.variables(*hosted)} & self.parameters
+        names = {
+            *walk.expressions(everything),
+            *walk.variables(*hosted),
+            *(var for var in self.parameters if var.name in used),
+        }
         return Program(name, tuple(buffers), tuple(walk.in_order(self.parameters & names)), tuple(launches))
 
 
-def place_scratch(memory: Memory, seat: Expr, seats: Expr, interleaved: bool) -> dict[str, Expr]:
-    """Gives each of `seats` rows its own part of every scratch buffer. Returns the buffers' whole sizes."""
+def place_scratch(
+    memory: Memory, seat: Expr, seats: Expr, interleaved: bool = False, apart: bool = False
+) -> dict[str, Expr]:
+    """Gives each of `seats` rows its own part of every scratch buffer. Returns the buffers' whole sizes.
+
+    The rows of a warp may be `interleaved`, or rows kept `apart`, so that no two CPU cores write to one cache line.
+    """
     sizes = {}
     for buffer in [buffer for buffer in memory.buffers.values() if buffer.space == Space.SCRATCH]:
         shape = tuple(reduced(op("max", length, 1), memory.facts) for length in buffer.shape)
-        room = volume(shape).expr
+        room, count = plus(volume(shape), _CACHE_LINE // buffer.dtype.itemsize * apart), seats
         if interleaved:
-            view = View(buffer.name, seat, dense_strides(shape, seats), aligned=False)
+            offset = plus(times(op("idiv", seat, WARP), times(room, WARP)), op("imod", seat, WARP))
+            view, count = (
+                View(buffer.name, offset, dense_strides(shape, WARP), False),
+                times(ceil_div(seats, WARP), WARP),
+            )
         else:
             if memory.facts.multiple(room) % MOST_ELEMENTS and shape:
                 room = times(ceil_div(room, MOST_ELEMENTS), MOST_ELEMENTS)
             view = View(buffer.name, times(seat, room), dense_strides(shape))
         memory.declare(buffer, view)
-        sizes[buffer.name] = (polynomial(room) * seats).expr
+        sizes[buffer.name] = times(room, count)
     return sizes
 
 

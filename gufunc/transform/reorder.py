@@ -38,6 +38,8 @@ def parallelise(body: Body, depths: Mapping[Var, int], verdicts: Mapping[Var, Ve
             for _ in range(depths[statement.counter] - 1):
                 loop = _collapsed(loop)
             loop = replace(loop, body=walk.substitute_all(loop.body, {position(statement): loop.counter}))
+            if not loop.folds:
+                loop = replace(loop, body=parallelise(loop.body, depths, verdicts))
             result += *verdict.before, loop, *verdict.after
         else:
             result.append(walk.with_bodies(statement, lambda inner: parallelise(inner, depths, verdicts)))

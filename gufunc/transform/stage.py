@@ -11,12 +11,13 @@ from gufunc.analysis.coverage import overwritten
 from gufunc.analysis.folds import any_of
 from gufunc.ir import walk
 from gufunc.ir.affine import Polynomial, minus, plus, polynomial, times
-from gufunc.ir.nodes import BOOL, Assign, Body, Break, Buffer, Copy, Expr, For, If, Load, Space, Stmt
-from gufunc.ir.ops import FALSE, TRUE, all_of, const, op
-from gufunc.transform.bind import LIVE, ROWS, TOP
+from gufunc.ir.nodes import BOOL, Assign, Body, Break, Buffer, Copy, Expr, For, If, Space, Stmt
+from gufunc.ir.ops import FALSE, const, op
+from gufunc.transform.bind import LIVE
+from gufunc.transform.box import Box
 from gufunc.transform.cut import guarded, lifted, outside_loops
-from gufunc.transform.memory import WARP, WIDEST, Memory, View, dense_strides, put, unrolled
-from gufunc.transform.streams import MOST_ELEMENTS, Stream, streams
+from gufunc.transform.memory import WARP, WIDEST, Memory
+from gufunc.transform.streams import Stream, streams
 from gufunc.transform.team import Team
 
 _COLUMNS = 32  # of a tile: fewer would split sectors between tiles
@@ -45,8 +46,8 @@ def in_tiles(body: Body, memory: Memory, shared_bytes: int) -> Body | None:
     for buffer in _apart(body, memory):
         if tile := stager.whole(buffer, body):
             body = tile.redirect(body, const(0))
-            before += _between(source, buffer, tile.move(True), (), (), memory)
-            after += _between(source, buffer, (), (), tile.move(False), memory)
+            before += _between(source, buffer, tile.fetch(), (), (), memory)
+            after += _between(source, buffer, (), (), tile.flush(), memory)
     loops = [loop for loop in outside_loops(body) if stager.columns(loop, body)]
     if not before and not after and not loops:
         return None
@@ -64,7 +65,8 @@ def in_tiles(body: Body, memory: Memory, shared_bytes: int) -> Body | None:
 def _apart(body: Body, memory: Memory) -> list[Buffer]:
     """The operands whose rows are contiguous, and evenly spaced but not adjacent."""
     used = [memory.buffers[name] for name in by_buffer(body)]
-    views = {buffer: memory.views[buffer.name] for buffer in used if buffer.space == Space.OPERAND and buffer.shape}
+    filled = [b for b in used if b.shape and all(memory.facts.at_most(1, length) for length in b.shape)]
+    views = {buffer: memory.views[buffer.name] for buffer in filled if buffer.space == Space.OPERAND}
     return [
         b for b, view in views.items() if view.spacing not in (None, const(0), const(1)) and const(1) in view.strides
     ]
@@ -76,92 +78,12 @@ def _between(source: Body, buffer: Buffer, fetch: Body, inside: Body, flush: Bod
     return *(() if fresh else fetch), *inside, *(flush if buffer.name in walk.written(source) else ())
 
 
-class _Tile:
-    """A box of `shape` elements from each of the warp's rows. Lanes copy it in the order that it has in memory."""
-
-    def __init__(self, buffer: Buffer, shape: tuple[int, ...], shared: str, memory: Memory) -> None:
-        self.buffer, self.shape, self.shared, self.memory = buffer, shape, shared, memory
-        view = memory.views[buffer.name]
-        assert view.spacing
-        self.rows = f"{buffer.name}.rows"
-        across = View(view.base, times(TOP, view.spacing), (view.spacing, *view.strides), view.aligned)
-        memory.declare(replace(buffer, name=self.rows, shape=(const(WARP), *buffer.shape)), across)
-
-    def redirect(self, body: Body, corner: Expr, only: Load | None = None) -> Body:
-        strides = dense_strides(tuple(map(const, self.shape)))
-
-        def staged(element: Load) -> Load:
-            if element.buffer != self.buffer.name or only not in (None, element):
-                return element
-            return self.memory.element(
-                self.shared, _TEAM.lane, minus(plus(*map(times, element.index, strides)), corner)
-            )
-
-        return walk.redirect(body, staged)
-
-    def move(self, inwards: bool, corner: Expr = const(0), span: tuple[Expr, Expr] | None = None) -> Body:
-        """Copies the box whose last index starts at `corner`, as far as it lies in the row and in `span`."""
-        memory, width = self.memory, self._width(corner)
-        count = math.prod(self.shape) // width
-        step, part = memory.fresh("step"), memory.fresh("part")
-        number = polynomial(_TEAM.lane) + times(step, WARP)
-        row = polynomial(op("idiv", number.expr, count))
-        if WARP % count == 0:  # a lane keeps its column, and the compiler should see that
-            row = polynomial(op("idiv", _TEAM.lane, count)) + times(step, WARP // count)
-        cell = (number - row * count) * width
-        index = self._unravel(cell)
-        index[-1] += corner
-        inside = [
-            op("lt", i.expr, n)
-            for i, n, box in zip(index, self.buffer.shape, self.shape)
-            if n != const(box) or corner != const(0)
-        ]
-        inside += [op("ge", index[-1].expr, 0)] if corner != const(0) else []
-        exists = all_of(*inside, op("lt", row.expr, minus(ROWS, TOP)))
-        registers = memory.allocate(self.buffer.name, self.buffer.dtype, Space.PRIVATE, count * width)
-        mine, first = memory.element(registers, polynomial(step) * width + part), (times(step, width),)
-        element, staged = memory.element(self.rows, row, *index), memory.element(self.shared, row, cell + part)
-        single = memory.element(self.rows, row, *index[:-1], index[-1] + part)
-        if inwards:  # all loads are issued before the first is needed
-            load = (
-                Copy(registers, first, self.rows, element.index, width)
-                if width > 1
-                else put(Load(registers, first, element.dtype), element)
-            )
-            return unrolled(step, count, (If(exists, (load,)),)), unrolled(
-                step, count, (unrolled(part, width, (put(staged, mine),)),)
-            )
-
-        def within(column: Polynomial) -> Expr:
-            return all_of(op("ge", column.expr, span[0]), op("lt", column.expr, span[1])) if span else TRUE
-
-        each: Body = (unrolled(part, width, (If(within(index[-1] + part), (put(single, staged),)),)),)
-        if width > 1:
-            wide = unrolled(part, width, (put(mine, staged),)), Copy(self.rows, element.index, registers, first, width)
-            each = (If(all_of(within(index[-1]), within(index[-1] + width - 1)), wide, each),)
-        return (unrolled(step, count, (If(exists, each),)),)
-
-    def _unravel(self, cell: Polynomial) -> list[Polynomial]:
-        index = []
-        for length in reversed(self.shape[1:]):
-            outer = polynomial(op("idiv", cell.expr, length))
-            index.append(cell - outer * length)
-            cell = outer
-        return [cell, *reversed(index)]
-
-    def _width(self, corner: Expr) -> int:
-        view, width = self.memory.views[self.rows], min(MOST_ELEMENTS, WIDEST // self.buffer.dtype.itemsize)
-        divisible = (*view.strides[:-1], self.buffer.shape[-1], const(self.shape[-1]), corner)
-        wide = view.aligned and view.strides[-1] == const(1)
-        return width if wide and all(self.memory.facts.multiple(value) % width == 0 for value in divisible) else 1
-
-
 class _Stager:
     def __init__(self, memory: Memory, shared_bytes: int) -> None:
         self.memory, self.room = memory, shared_bytes
         self._pool: dict[tuple[str, int], str] = {}  # tiles of columns, which one loop after another uses
 
-    def whole(self, buffer: Buffer, body: Body) -> _Tile | None:
+    def whole(self, buffer: Buffer, body: Body) -> Box | None:
         shape = tuple(self.memory.facts.ceiling(length) or 0 for length in buffer.shape)
         count, uses = math.prod(shape), by_buffer(body)[buffer.name]
         mostly_used = any(use.loops for use in uses) or 2 * len({use.element for use in uses}) >= count
@@ -169,7 +91,7 @@ class _Stager:
         if not 1 < count <= _LONGEST_WHOLE or not mostly_used or size > self.room // 2:
             return None
         self.room -= size + WIDEST
-        return _Tile(
+        return Box(
             buffer, shape, self.memory.allocate(buffer.name, buffer.dtype, Space.SHARED, WARP, count | 1), self.memory
         )
 
@@ -216,15 +138,15 @@ class _Stager:
         fetch, flush, body = tuple[Stmt, ...](), tuple[Stmt, ...](), loop.body
         for stream, shared in found:
             tile, index = (
-                _Tile(memory.buffers[stream.element.buffer], (_COLUMNS,), shared, memory),
+                Box(memory.buffers[stream.element.buffer], (_COLUMNS,), shared, memory),
                 stream.element.index[0],
             )
             left = ends(index, begin, begin + (_COLUMNS - 1))[0].expr
             body = tile.redirect(body, left, stream.element)
             low, high = ends(index, loop.start, polynomial(loop.stop) - 1)
             fetched = stream.fetched or guard != LIVE
-            fetch += tile.move(True, left) if fetched else ()
-            flush += tile.move(False, left, None if fetched else (low.expr, plus(high, 1))) if stream.stored else ()
+            fetch += tile.fetch(left) if fetched else ()
+            flush += tile.flush(left, None if fetched else (low.expr, plus(high, 1))) if stream.stored else ()
         part = replace(
             loop, start=op("max", loop.start, begin.expr), stop=op("min", loop.stop, plus(begin, _COLUMNS)), body=body
         )

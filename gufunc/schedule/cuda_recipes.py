@@ -1,4 +1,4 @@
-"""The transformations that each kind of schedule applies to a row, in order."""
+"""The transformations that each kind of CUDA schedule applies to a row, in order."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from gufunc.transform.stage import in_registers, in_tiles
 from gufunc.transform.team import Team
 from gufunc.transform.tile import find_nest, tiled
 
-_PRIVATE_BYTES = {True: 512, False: 16384}  # of small scratch in a thread's own memory, on CUDA and on the CPU
+_PRIVATE_BYTES = 512  # of scratch in a thread's registers or local memory
 
 
 @functools.lru_cache(maxsize=512)
@@ -34,8 +34,6 @@ def build(
     shared = {counter: depth for counter, depth in depths if depth}
     body = with_values(parallelise(row.body, shared, row.verdicts), row, call)
     recipe = _Recipe(row, schedule, machine, bind_operands(row, call), dict(depths).keys() - shared)
-    if not machine.cuda:
-        return recipe.tasks(body)
     steps = {Kind.SERIAL: recipe.serial, Kind.STAGED: recipe.staged, Kind.LANES: recipe.lanes}
     return steps.get(schedule.kind, recipe.chunks)(body)
 
@@ -52,10 +50,6 @@ class _Recipe:
         self.memory = self.binding.memory
         self.team = Team(self.schedule.lanes)
         self.sizes: Mapping[str, Expr] = {}
-
-    def tasks(self, body: Body) -> Program:
-        self._seat(body, interleaved=False)
-        return self._program([self.binding.tasks(body)])
 
     def serial(self, body: Body) -> Program:
         self._seat(body, interleaved=True)
@@ -108,7 +102,7 @@ class _Recipe:
 
     def _seat(self, body: Body, interleaved: bool) -> None:
         if self.team.lanes == 1:
-            keep_private(self.memory, _PRIVATE_BYTES[self.machine.cuda])
+            keep_private(self.memory, _PRIVATE_BYTES)
         self.sizes = place_scratch(self.memory, SEAT, SEATS, interleaved)
         used = [self.memory.buffers.get(name) for name in walk.read(body) | walk.written(body)]
         self.binding = replace(self.binding, seated=any(buffer and buffer.space == Space.SCRATCH for buffer in used))

@@ -1,0 +1,101 @@
+"""The choice of a schedule for the CPU, and its recipes. Neither depends on the number of threads."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+
+from gufunc.ir import walk
+from gufunc.ir.affine import plus, times
+from gufunc.ir.nodes import Effect, For, Program, Space, Var
+from gufunc.ir.ops import THREAD, const
+from gufunc.schedule.choose import Chooser
+from gufunc.schedule.classes import CallClass
+from gufunc.schedule.operands import bind_operands, with_values
+from gufunc.schedule.prepare import Row
+from gufunc.schedule.schedule import SERIAL, Kind, Schedule
+from gufunc.transform.bind import ROW, ROWS, SEATS, keep_private, place_scratch
+from gufunc.transform.cut import CHUNKS, cut, in_chunks, outside_loops
+from gufunc.transform.jam import is_uniform, vectorise
+from gufunc.transform.memory import Inapplicable
+from gufunc.transform.reorder import parallelise
+from gufunc.transform.tasks import MOST_UNROLLED_ROWS, RUN_ROWS, TASK_RUNS, WITHIN, piece_tasks, row_tasks
+
+_VECTOR = 8  # lanes, for estimates
+_ADJACENT_ROWS = 1024  # at once where they lie side by side: a page of float32
+_SERIAL_ROWS = 4  # at once through a serial loop, to overlap their latencies
+_TASK_COST = 2**20  # estimated instructions in a task: enough to outweigh waking a thread
+_FEW_ROWS = 16  # too few to keep every core of a large machine busy
+_MOST_CHUNKS = 256
+_FEWEST_CHUNKS = 3
+_PRIVATE_BYTES = 16384  # of scratch on the stack
+
+
+class CpuChooser(Chooser):
+    def schedules(self) -> Iterator[Schedule]:
+        plan, alone = self.estimator.shared(_VECTOR), self.estimator.alone()
+        adjacent, serial = Schedule(Kind.TOGETHER, _ADJACENT_ROWS), Schedule(Kind.TOGETHER, _SERIAL_ROWS)
+        if self.rows_adjacent():
+            yield serial if self._has_scratch() else adjacent
+        if self.rows < _FEW_ROWS and alone > 4 * _TASK_COST and self.is_most_work(self._outermost()):
+            yield Schedule(Kind.PIECES)
+        if plan.cost > alone / 2 and self.rows >= _SERIAL_ROWS and self._longest_loop() > 2 * _VECTOR:
+            yield serial
+        yield from (Schedule(Kind.VECTORS), SERIAL, serial, adjacent, Schedule(Kind.PIECES))
+
+    def program(self, schedule: Schedule) -> Program:
+        vectors = tuple(self.estimator.shared(_VECTOR).depths) if schedule.kind in (Kind.VECTORS, Kind.PIECES) else ()
+        pieces = tuple(loop.counter for loop in self._outermost()) if schedule.kind == Kind.PIECES else ()
+        if schedule.kind == Kind.TOGETHER:
+            effects = any(isinstance(statement, Effect) for statement in walk.statements(self.row.body))
+            applies = not effects and any(is_uniform(s, walk.assigned(self.row.body)) for s in self.row.body)
+            applies &= schedule.lanes <= MOST_UNROLLED_ROWS or not self._has_scratch()
+        else:
+            applies = bool(pieces if schedule.kind == Kind.PIECES else vectors) or schedule == SERIAL
+        if not applies:
+            raise Inapplicable("no loop suits it on the CPU")
+        return _build(self.row, self.call, schedule, vectors, pieces)
+
+    def parameters(self, schedule: Schedule) -> dict[str, int]:
+        cost, line = max(1, self.estimator.alone()), self.values[self.call.loop_shape[-1].name]
+        rows = max(1, int(_TASK_COST / cost))
+        run = schedule.lanes if schedule.lanes > 1 else min(line, rows)
+        return self.values | {
+            SEATS.name: self.machine.processors,
+            RUN_ROWS.name: run,
+            TASK_RUNS.name: max(1, rows // min(run, line)),
+            CHUNKS.name: max(_FEWEST_CHUNKS, min(_MOST_CHUNKS, math.ceil(cost / _TASK_COST))),
+        }
+
+    def _outermost(self) -> list[For]:
+        """The outermost loops that tasks can share without reading anything twice."""
+        verdicts = [self.row.verdicts[loop.counter] for loop in outside_loops(self.row.body)]
+        return [v.loop for v in verdicts if v.parallel and not any(fold.scan or fold.bins for fold in v.folds)]
+
+    def _longest_loop(self) -> int:
+        return max((self.estimator.trips(loop) for loop in walk.loops(self.row.body)), default=0)
+
+    def _has_scratch(self) -> bool:
+        used = walk.read(self.row.body) | walk.written(self.row.body)
+        return any(self.row.buffers[name].space == Space.SCRATCH for name in used)
+
+
+@functools.lru_cache(maxsize=512)
+def _build(row: Row, call: CallClass, schedule: Schedule, vectors: tuple[Var, ...], pieces: tuple[Var, ...]) -> Program:
+    binding = bind_operands(row, call, WITHIN)
+    memory, line, together = binding.memory, call.loop_shape[-1], schedule.lanes
+    body = with_values(parallelise(row.body, dict.fromkeys(vectors + pieces, 1), row.verdicts), row, call)
+    if schedule.kind != Kind.PIECES:
+        if together == 1:
+            keep_private(memory, _PRIVATE_BYTES)
+        seat = plus(times(THREAD, together), WITHIN if together > 1 else 0)
+        sizes = place_scratch(memory, seat, times(SEATS, together), apart=True)
+        return binding.program(row.name, [row_tasks(vectorise(body, vectors, memory), binding, line, together)], sizes)
+    loops = [loop for loop in outside_loops(body) if loop.counter in pieces]
+    stages = cut(
+        body, loops, lambda loop: in_chunks(loop, 1 if any(walk.loops(loop.body)) else _VECTOR, memory), memory
+    )
+    sizes = place_scratch(memory, ROW, ROWS)
+    launches = [piece_tasks(vectorise(s.body, vectors, memory), binding, s.pieces or const(1)) for s in stages]
+    return binding.program(row.name, launches, sizes)

@@ -1,0 +1,44 @@
+"""Ties rows to the tasks of the CPU. A task takes some runs of rows, and a run lies along the last loop dimension."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gufunc.ir.affine import ceil_div, minus, plus, times
+from gufunc.ir.nodes import INDEX, Assign, Body, Expr, For, If, Launch, Var
+from gufunc.ir.ops import BLOCK, const, op
+from gufunc.transform.bind import ROW, ROWS, Binding
+from gufunc.transform.cut import CHUNK
+from gufunc.transform.jam import Jam
+
+WITHIN = Var("row.within", INDEX)  # how far past ROW, the first of its run, a row is
+RUN_ROWS, TASK_RUNS = Var("run.rows", INDEX), Var("task.runs", INDEX)
+MOST_UNROLLED_ROWS = 8
+
+
+def row_tasks(body: Body, binding: Binding, line: Expr, together: int = 1) -> Launch:
+    """`line` is the length of the last loop dimension. A run of `together` rows goes through each loop at once."""
+    memory = binding.memory
+    run, count, length = memory.fresh("run"), memory.fresh("count"), const(together) if together > 1 else RUN_ROWS
+    per_line = ceil_div(line, length)
+    runs, lines = times(op("idiv", ROWS, line), per_line), op("idiv", run, per_line)
+    column = times(minus(run, times(lines, per_line)), length)
+    body = binding.own_code(body, plus(ROW, WITHIN))
+    rows = For(WITHIN, const(0), count, body)
+    code: Body = (rows,)
+    if together > MOST_UNROLLED_ROWS:
+        code = Jam(rows, together, (), memory).run(body)
+    elif together > 1:
+        whole = Jam(replace(rows, stop=length, unroll=True), together, (), memory).run(body)
+        code = (If(op("eq", count, length), whole, code),)
+    start = Assign(ROW, plus(times(lines, line), column)), Assign(count, op("min", length, minus(line, column)))
+    first = times(BLOCK, TASK_RUNS)
+    loop = For(run, first, op("min", plus(first, TASK_RUNS), runs), (*start, *binding.locate, *code))
+    return Launch(binding.finished((loop,)), ceil_div(runs, TASK_RUNS), 1)
+
+
+def piece_tasks(body: Body, binding: Binding, pieces: Expr) -> Launch:
+    """A task for each piece of each row."""
+    row = op("idiv", BLOCK, pieces)
+    start = Assign(ROW, row), Assign(CHUNK, minus(BLOCK, times(row, pieces))), Assign(WITHIN, const(0))
+    return Launch(binding.finished((*start, *binding.locate, *binding.own_code(body, ROW))), times(ROWS, pieces), 1)
