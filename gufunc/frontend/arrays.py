@@ -37,14 +37,15 @@ from gufunc.ir.ops import const
 _LARGEST_COST = 200
 
 
-def whole(base: Base, shape: Index) -> Array:
+def whole(base: Base, shape: Index | None = None) -> Array:
+    shape = base.shape if shape is None else shape
     return Array(base, (ZERO,) * len(shape), tuple(Axis(n, dimension, ONE) for dimension, n in enumerate(shape)))
 
 
 def allocate(code: Emitter, shape: Index, element: Element, hint: str = "scratch") -> Array:
-    memory = Memory(element, code.ledger.now(), code.name(hint), Space.SCRATCH)
-    code.memories.append((memory, shape, code.line))
-    return whole(memory, shape)
+    memory = Memory(element, shape, code.ledger.now(), code.name(hint), Space.SCRATCH)
+    code.memories.append((memory, code.line))
+    return whole(memory)
 
 
 def table(code: Emitter, data: np.ndarray) -> Array:
@@ -55,14 +56,14 @@ def table(code: Emitter, data: np.ndarray) -> Array:
     shape = tuple(const(n) for n in data.shape)
     key = data.dtype, data.shape, data.tobytes()
     if key not in code.constants:
-        code.constants[key] = Memory(Element.of(data.dtype), 0, code.name("table"), Space.CONSTANT, data)
-        code.memories.append((code.constants[key], shape, code.line))
-    return whole(code.constants[key], shape)
+        code.constants[key] = Memory(Element.of(data.dtype), shape, 0, code.name("table"), Space.CONSTANT, data)
+        code.memories.append((code.constants[key], code.line))
+    return whole(code.constants[key])
 
 
 def computed(code: Emitter, shape: Index, element: Element, at: Callable[[Index], Expr], cost: int = 0) -> Array:
     """A new array whose elements `at` gives. It is stored only if an earlier lowering found that it must be."""
-    array = whole(Computed(element, code.ledger.now(), at, len(shape), cost, code.site), shape)
+    array = whole(Computed(element, shape, code.ledger.now(), at, cost, code.site))
     return stored(code, array) if code.site in code.ledger.stored or cost > _LARGEST_COST else array
 
 
@@ -309,6 +310,12 @@ def as_integer(code: Emitter, value: Value) -> Expr:
     return cast(scalar.expr, INDEX)
 
 
+def as_bound(code: Emitter, value: Value) -> Expr:
+    """An end of a range or a slice. Numba takes a float there, and truncates it."""
+    scalar = as_scalar(code, value)
+    return code.pin(cast(scalar.expr, INDEX) if scalar.dtype.kind == "f" else as_integer(code, scalar), "bound")
+
+
 def as_operand(code: Emitter, value: Value) -> Scalar | Array:
     """A number, or an array of at least one dimension."""
     if isinstance(value, Scalar):
@@ -342,4 +349,4 @@ def store_results(code: Emitter, outputs: Sequence[Array], returned: Value) -> l
 
 def read_only(code: Emitter, array: Array) -> Array:
     """Marks a result that NumPy gives as a view, so that a write to it is refused and not lost."""
-    return whole(Mapped(array.element, code.ledger.now(), array, lambda index: index, writable=False), array.shape)
+    return whole(Mapped(array.element, array.shape, code.ledger.now(), array, lambda index: index, writable=False))

@@ -18,6 +18,7 @@ from gufunc.ir.ops import const
 Bounds = list[Expr]  # the largest of these is a bound
 
 _MOST_ALTERNATIVES = 64
+_EVALUATED = frozenset({*EXACT, "exp", "log", "log2", "log10", "pow"})
 
 
 class Unbounded(Exception):
@@ -72,11 +73,8 @@ class Capacities:
                 return value if value.buffer in self.unchanging else None
             case Op(name, arguments, dtype):
                 parts = tuple(filter(None, map(self._invariant, arguments)))
-                if len(parts) < len(arguments) or (name not in _REPEATABLE):
+                if len(parts) < len(arguments) or name not in _EVALUATED or _is_truncation(value):
                     return None
-                if name == "cast" and parts[0].dtype.kind == "f" and dtype.kind in "iu":
-                    # Kernels test for NaN before they size an array, and the host does not see the test.
-                    return scalars.select(build("isfinite", parts[0]), Op(name, parts, dtype), const(0, dtype))
                 return Op(name, parts, dtype)
         return value
 
@@ -126,8 +124,13 @@ class Capacities:
                 return [sizes.mul(self._magnitude(p), self._magnitude(q))]
             case Op("abs", (p,)):
                 return [self._magnitude(p) if rising else ZERO]
-            case Op("cast", (narrow,)) if narrow.dtype == BOOL:
-                return [ONE if rising else ZERO]
+            case Op("cast", (real,)) if _is_truncation(term) and (known := self._invariant(real)) is not None:
+                # Kernels test for NaN before they size an array, and the host does not see the test. The kernel may
+                # also round otherwise than the host, so one more element is allowed.
+                whole = scalars.select(build("isfinite", known), Op("cast", (known,), INDEX), ZERO)
+                return [sizes.add(sizes.mul(whole, sign), 1)]
+            case Op("cast", (narrow,)) if narrow.dtype.kind in "biu" and narrow.dtype.itemsize <= 2:
+                return [const(1 if narrow.dtype == BOOL else 256**narrow.dtype.itemsize)]
         raise Unbounded
 
     def _magnitude(self, value: Expr) -> Expr:
@@ -175,5 +178,5 @@ class Capacities:
         return self.of(sizes.sub(loop.stop, loop.start))
 
 
-# The host and the kernel must agree to the bit on a size, which rules out functions such as `exp`.
-_REPEATABLE = frozenset(EXACT)
+def _is_truncation(value: Op) -> bool:
+    return value.name == "cast" and value.args[0].dtype.kind == "f" and value.dtype.kind in "iu"

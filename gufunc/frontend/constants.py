@@ -19,15 +19,15 @@ from gufunc.frontend.values import Element, Fields, Listed, Range, Value, descri
 from gufunc.ir.ops import const
 
 _UNCHANGING = ("numpy", "math", "cmath", "operator")
-_ABSTRACT = (np.generic, np.number, np.integer, np.signedinteger, np.unsignedinteger)
-_ABSTRACT += (np.inexact, np.floating, np.complexfloating)
+_ABSTRACT: set[type] = {np.generic, np.number, np.integer, np.signedinteger, np.unsignedinteger}
+_ABSTRACT |= {np.inexact, np.floating, np.complexfloating}
 
 
 def lift(code: Emitter, value: Any) -> Value:
     match value:
         case str():
             return value
-        case np.generic() | np.dtype() if not promotion.is_number(getattr(value, "dtype", value)):
+        case np.generic() | np.dtype() if not promotion.is_number(np.result_type(value)):
             raise code.outside(f"`{value!r}` has a type that kernels lack")
         case bool() | int() | float() | complex() | np.generic():
             return scalars.number(value)

@@ -57,6 +57,7 @@ class Emitter:
         self.line: Line | None = None
         self.site: tuple[Hashable, ...] = ()  # the syntax nodes being lowered, outermost first
         self.active: list[Any] = []  # the functions being inlined
+        self.effects = 0  # how many have been emitted
         self.ledger = Ledger(stored)
         self.facts = sizes.Facts()
         self.sizes: set[Var] = set()  # of the core dimensions
@@ -64,7 +65,7 @@ class Emitter:
         self.carried: set[Var] = set()  # every variable that has been mutable
         self.definitions: dict[Var, Expr] = {}  # of the variables that one statement assigns
         self.counters: list[Expr | None] = []  # of the enclosing loops; None for a `while`
-        self.memories: list[tuple[Memory, Index, Line | None]] = []
+        self.memories: list[tuple[Memory, Line | None]] = []
         self.constants: dict[Hashable, Memory] = {}
         self.results: dict[str, list[Nominal]] = {}  # what is stored in each output whose type is inferred
         self._names: dict[str, int] = {KERNEL: 0}
@@ -88,6 +89,7 @@ class Emitter:
         return Var(self.name(hint), dtype)
 
     def emit(self, statement: Callable[..., Stmt], *fields: Any) -> None:
+        self.effects += statement is Effect
         self.body.append(statement(*fields, line=self.line))
 
     def pin(self, value: Expr, hint: str = "t") -> Expr:
@@ -183,12 +185,12 @@ class Emitter:
 def finished(draft: Draft, ending: frozenset[str] = frozenset()) -> Body:
     """The statements of a draft, without idle exits and blocks. `ending` names the blocks that end where it does."""
     flat = list(_flattened(draft))
+    if (end := next((k for k, each in enumerate(flat) if isinstance(each, Exit)), None)) is not None:
+        ending, flat = (ending, flat[:end]) if flat[end].label in ending else (frozenset(), flat[: end + 1])
     body: list[Stmt] = []
     for position, statement in enumerate(flat):
         last = ending if position == len(flat) - 1 else frozenset()
         match statement:
-            case Exit(label):
-                return tuple(body) if label in last else (*body, statement)
             case If(test, then, orelse):
                 if (branches := (finished(then, last), finished(orelse, last))) != ((), ()):
                     body.append(If(test, *branches, line=statement.line))
@@ -203,6 +205,6 @@ def finished(draft: Draft, ending: frozenset[str] = frozenset()) -> Body:
     return tuple(body)
 
 
-def _flattened(draft: Draft) -> Iterator[Stmt]:
+def _flattened(draft: Draft) -> Iterator[Draft]:
     for each in draft:
         yield from _flattened(each) if isinstance(each, list) else [each]

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gufunc.frontend import arrays, constants, iteration, joins, operators, scalars, text
+from gufunc.frontend import arrays, constants, iteration, joins, operators, scalars, text, views
 from gufunc.frontend.emitter import Emitter, finished
 from gufunc.frontend.frozen import Function
 from gufunc.frontend.library.attributes import get_attribute
 from gufunc.frontend.liveness import assigned
 from gufunc.frontend.scalars import negate, python_number
 from gufunc.frontend.source import Definition
-from gufunc.frontend.values import Array, Index, Listed, Scalar, Text, Unusable, Value
+from gufunc.frontend.values import Index, Listed, Scalar, Text, Unusable, Value
 from gufunc.ir import walk
-from gufunc.ir.nodes import BOOL, Const, Expr, If
+from gufunc.ir.nodes import BOOL, INDEX, Assign, Const, Expr, If
 from gufunc.ir.ops import FALSE, TRUE
 
 _NAMES = {ast.Dict: "a dict", ast.Set: "a set", ast.DictComp: "a dict", ast.SetComp: "a set", ast.Yield: "`yield`"}
@@ -87,7 +87,8 @@ class Expressions:
             case ast.BinOp(left, operator, right):
                 return operators.operate(code, operators.UFUNCS[type(operator)], *self.sequence([left, right]))
             case ast.Compare(left, comparisons, others):
-                return self._compare(*self.sequence([left, others[0]]), comparisons, others[1:])
+                first, second = self.sequence([left, others[0]])
+                return self._compare(first, second, comparisons, others[1:])
             case ast.BoolOp(operator, operands):
                 return self._boolean(operator, operands, self.evaluate)
             case ast.IfExp(test, then, otherwise):
@@ -103,9 +104,7 @@ class Expressions:
             case ast.NamedExpr(ast.Name(name), value) if not (self._conditional and name in self.names):
                 self.names[name] = code.hold(self.evaluate(value), name)
                 return self.names[name]
-            case ast.ListComp(item, [ast.comprehension(ifs=[]) as clause]):
-                return self._comprehension(item, clause)
-            case ast.GeneratorExp(item, [ast.comprehension(ifs=[]) as clause]):
+            case ast.ListComp(item, [clause]) | ast.GeneratorExp(item, [clause]):
                 return self._comprehension(item, clause)
         raise code.outside(f"{_NAMES.get(type(node), f'`{ast.unparse(node)}`')} cannot be used in a kernel")
 
@@ -209,17 +208,26 @@ class Expressions:
             inner.assign(clause.target, value)
             return code.hold(inner.evaluate(item))
 
-        if isinstance(source, tuple):
+        if isinstance(source, tuple) and not clause.ifs:
             return Listed(map(evaluated, code.hold(source)))
         items = iteration.in_line(code, source)
 
         def at(index: Index) -> Scalar:
             return arrays.as_scalar(code, evaluated(items.at(index)))
 
-        result: Array = arrays.allocate(code, items.shape, arrays.probe(code, at, 1), "list")
+        result = arrays.allocate(code, items.shape, arrays.probe(code, at, 1), "list")
+        if not clause.ifs:
+            with code.nest(items.shape) as index:
+                arrays.store(code, result, index, at(index))
+            return operators.as_list(result)
+        code.carried.add(count := code.variable("count", INDEX))
+        code.emit(Assign, count, scalars.ZERO)
         with code.nest(items.shape) as index:
-            arrays.store(code, result, index, at(index))
-        return operators.as_list(result)
+            inner.assign(clause.target, items.at(index))
+            with code.when(inner.test(ast.BoolOp(ast.And(), clause.ifs))):
+                arrays.store(code, result, (count,), arrays.as_scalar(code, inner.evaluate(item)))
+                code.emit(Assign, count, scalars.build("add", count, 1))
+        return operators.as_list(views.window(result, 0, scalars.ZERO, count))
 
 
 @dataclass(frozen=True, eq=False)

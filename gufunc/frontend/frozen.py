@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from gufunc.frontend.source import Source
+from gufunc.ir.nodes import Line
 
 
 @dataclass(eq=False)
@@ -28,6 +29,12 @@ class Function:
     defaults: dict[str, Any] = field(default_factory=dict)
     wrapped: Function | None = None  # what a decorator wrapped in this function
     library: bool = False
+
+    @property
+    def line(self) -> Line:
+        if self.source is None:
+            return Line(self.code.co_filename, self.code.co_firstlineno, f"def {self.code.co_name}(...):")
+        return self.source.line(self.source.tree)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "code": marshal.dumps(self.code), "python": sys.version_info[:2]}

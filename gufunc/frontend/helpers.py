@@ -127,8 +127,11 @@ def _over_elements(code: Emitter, function: Function, operands: list[Scalar | Ar
 
     if all(isinstance(each, Scalar) for each in operands):
         return sample(())
+    effects = code.effects
     element = arrays.probe(code, sample, 1)
-    return elementwise.combine(code, operands, element, lambda *x: arrays.convert(code, at(*x), element), COSTLY)
+    is_pure = code.effects == effects
+    result = elementwise.combine(code, operands, element, lambda *x: arrays.convert(code, at(*x), element), COSTLY)
+    return result if is_pure else arrays.stored(code, result)
 
 
 def _over_rows(

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gufunc.frontend import promotion
+from gufunc.frontend import promotion, scalars
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.interface import Parameter
 from gufunc.frontend.promotion import Nominal
-from gufunc.frontend.values import Index, Scalar
+from gufunc.frontend.values import Array, Index, Scalar
 from gufunc.ir import walk
 from gufunc.ir.nodes import BOOL, Expr, Load, Op, Var
 
@@ -26,6 +26,13 @@ def output_dtype(nominal: Nominal, inputs: Sequence[Parameter]) -> np.dtype:
     dtypes = [promotion.real_part(each.dtype) for each in inputs if each.dtype is not None and not each.weak]
     floats = [Nominal(dtype) for dtype in dtypes if promotion.kind(dtype) == "f"] or [Nominal(promotion.FLOAT64)]
     return promotion.common([*floats, nominal]).dtype
+
+
+def returned_dtype(result: Scalar | Array, inputs: Sequence[Parameter]) -> np.dtype:
+    """A returned result keeps its type, though a 16-bit float that was widened to compute is narrowed again."""
+    if isinstance(result, Scalar) and (own := scalars.element_of(result).dtype) in {each.dtype for each in inputs}:
+        return own
+    return result.dtype
 
 
 def assigned_type(code: Emitter, variable: Var, value: Scalar) -> Nominal:

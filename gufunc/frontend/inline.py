@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from types import FunctionType
+from typing import Any
 
 from gufunc.frontend import constants, helpers, joins, library
 from gufunc.frontend.emitter import Emitter
@@ -108,7 +109,7 @@ def _bound(
     frame: Frame, defaults: dict[str, Value], arguments: tuple[Value, ...], keywords: dict[str, Value]
 ) -> dict[str, Value]:
     declared, kinds = frame.tree.args, inspect.Parameter
-    groups = [
+    groups: list[tuple[Any, Sequence[ast.arg | None]]] = [
         (kinds.POSITIONAL_ONLY, declared.posonlyargs),
         (kinds.POSITIONAL_OR_KEYWORD, declared.args),
         (kinds.VAR_POSITIONAL, [declared.vararg]),

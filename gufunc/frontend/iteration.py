@@ -20,7 +20,10 @@ def items_of(code: Emitter, value: Value) -> Items:
         case Array() if value.ndim:
             return Items(value.shape[:1], lambda index: arrays.as_operand(code, views.part(value, {0: index[0]})))
         case tuple():
-            return items_of(code, arrays.as_array(code, value))
+            items = items_of(code, arrays.as_array(code, value))
+            if is_unrolled(value):
+                return items
+            return Items(items.shape, lambda index: Scalar(items.at(index).expr, value[0].nominal, value[0].literal))
     raise code.outside(f"cannot loop over {describe(value)}")
 
 
@@ -37,8 +40,10 @@ def in_line(code: Emitter, value: Value) -> Items:
 
 
 def is_unrolled(value: Value) -> bool:
-    """Whether a loop over `value` is written out, because its items are not numbers alone."""
-    return isinstance(value, tuple) and not (value and all(isinstance(each, Scalar) for each in value))
+    """Whether a loop over `value` is written out, because its items are not numbers of one type."""
+    if not isinstance(value, tuple):
+        return False
+    return not all(isinstance(each, Scalar) for each in value) or len({(x.dtype, x.nominal) for x in value}) != 1
 
 
 def unpacked(code: Emitter, value: Value, count: int | None = None) -> tuple[Value, ...]:

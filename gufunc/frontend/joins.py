@@ -185,7 +185,7 @@ class ArrayPlace(Place):
         if self.copy:
             views.append(arrays.whole(self.copy.base, shape))
         if len(views) > 1:
-            views = [arrays.whole(Choice(self.form.element, code.ledger.now(), which, tuple(views)), shape)]
+            views = [arrays.whole(Choice(self.form.element, shape, code.ledger.now(), which, tuple(views)))]
         self.current.append(dataclasses.replace(views[0], is_list=self.form.is_list))
         return self.current[-1]
 

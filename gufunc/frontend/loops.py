@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 from gufunc.frontend import iteration, joins, scalars
 from gufunc.frontend.emitter import Draft
@@ -11,8 +12,8 @@ from gufunc.frontend.joins import Edge, Form, Place
 from gufunc.frontend.liveness import assigned
 from gufunc.frontend.scalars import ONE, ZERO, python_number
 from gufunc.frontend.statements import Statements, Target
-from gufunc.frontend.values import Range, Value
-from gufunc.ir.nodes import INDEX, Assign, Block, Var, While
+from gufunc.frontend.values import Items, Range, Value
+from gufunc.ir.nodes import INDEX, Assign, Block, Expr, Var, While
 from gufunc.ir.ops import FALSE
 
 Places = dict[str, Place]
@@ -27,7 +28,7 @@ class Frame(Statements):
         code, end = self.code, Target(self.code.name("break"))
         outer_homes, was_mutable = self.homes, set(code.mutable)
         with code.into() as block:
-            source = code.hold(self.evaluate(node.iter)) if isinstance(node, ast.For) else None
+            source: Value = code.hold(self.evaluate(node.iter)) if isinstance(node, ast.For) else None
             if isinstance(node, ast.While):
                 self._settle(node, end, lambda places: self._while(node, places, end))
             elif iteration.is_unrolled(source):
@@ -106,21 +107,26 @@ class Frame(Statements):
     def _read(self, places: Places) -> None:
         self.names.update({name: place.read() for name, place in places.items()})
 
-    def _for(self, node: ast.For, items: Value, places: Places, end: Target) -> list[Edge]:
-        code, entry, is_range = self.code, dict(self.names), isinstance(items, Range)
-        with code.loop(items.start, items.stop) if is_range else code.nest(items.shape, always=True) as counters:
+    def _for(self, node: ast.For, items: Range | Items, places: Places, end: Target) -> list[Edge]:
+        entry = dict(self.names)
+        with self._counting(items, node.target) as item:
             self._read(places)
-            if is_range:
-                item = python_number(self._keep(counters, node.target))
-            else:
-                item = items.at(tuple(self._keep(counter, None) for counter in counters))
             self.assign(node.target, item)
             edges = self._body(node, end)
         self.names, self.reachable = entry, True
         self._read(places)
         return edges
 
-    def _keep(self, counter: Var, target: ast.expr | None) -> Var:
+    @contextlib.contextmanager
+    def _counting(self, items: Range | Items, target: ast.expr) -> Iterator[Value]:
+        if isinstance(items, Range):
+            with self.code.loop(items.start, items.stop) as counter:
+                yield python_number(self._keep(counter, target))
+        else:
+            with self.code.nest(items.shape, always=True) as counters:
+                yield items.at(tuple(self._keep(each, None) for each in counters))
+
+    def _keep(self, counter: Expr, target: ast.expr | None) -> Var:
         """A copy of a counter, which unlike the counter outlives the loop."""
         code = self.code
         variable = code.variable(target.id if isinstance(target, ast.Name) else "i", INDEX)

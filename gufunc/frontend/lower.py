@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gufunc.errors import CompileError, quoting
-from gufunc.frontend import arrays, infer, inline, operands, promotion, scalars
+from gufunc.frontend import arrays, infer, inline, operands, promotion
 from gufunc.frontend.capacity import Capacities, Unbounded
 from gufunc.frontend.capture import Captured
 from gufunc.frontend.emitter import KERNEL, Emitter, finished
@@ -59,12 +59,11 @@ def lower(captured: Captured, interface: Interface) -> Kernel:
 def _check_parameters(captured: Captured, subject: Subject) -> None:
     inputs, outputs = len(subject.interface.inputs), len(subject.interface.outputs)
     if not subject.returns and not captured.required <= inputs + outputs <= len(captured.parameters):
-        source = captured.root.source
         if not captured.parameters and captured.root.code.co_flags & inspect.CO_VARARGS:
             return
         reason = f"`{captured.name}` takes {captured.required} arguments; its layout has {inputs} in and {outputs} out"
         fix = "Give it a parameter for each input and output, or for each input alone if it returns its results."
-        raise CompileError(quoting(reason, source and source.line(source.tree), fix))
+        raise CompileError(quoting(reason, captured.root.line, fix))
 
 
 def _check_outputs(function: Function, subject: Subject) -> None:
@@ -112,7 +111,7 @@ def _output_dtypes(subject: Subject) -> tuple[np.dtype, ...]:
     while True:
         code, results = _attempt(subject, elements, set(), inferring=True)
         if subject.returns:
-            found = [(scalars.element_of(x) if isinstance(x, Scalar) else x).dtype for x in results]
+            found = [infer.returned_dtype(each, inputs) for each in results]
             return tuple(dtype if each.dtype is None else each.dtype for each, dtype in zip(outputs, found))
         guessed = iter(code.results.values())
         nominals = [
@@ -135,7 +134,7 @@ def _attempt(subject: Subject, elements: list[Element], stored: set[Hashable], i
     function, names, interface, returns = subject
     code = Emitter(interface, stored)
     code.call, code.output_dtypes = functools.partial(inline.call, code), _helper_dtypes
-    code.line = function.source and function.source.line(function.source.tree)
+    code.line = function.line
     hints = iter(names[: len(interface.inputs)] if returns else names)
     arguments = []
     for parameter in interface.inputs:
@@ -157,12 +156,12 @@ def _buffers(code: Emitter, body: Body) -> tuple[Buffer, ...]:
     written = walk.written(body)
     used = written | walk.read(body)
     inputs = code.memories[: len(code.interface.inputs)]
-    capacities = Capacities(code, body, {memory.name for memory, shape, _ in inputs if not shape} - written)
+    capacities = Capacities(code, body, {memory.name for memory, _ in inputs if not memory.shape} - written)
     buffers = []
-    for memory, shape, code.line in code.memories:
+    for memory, code.line in code.memories:
         if memory.space is Space.OPERAND or memory.name in used:
             try:
-                shape = tuple(map(capacities.of, shape)) if memory.space is Space.SCRATCH else shape
+                shape = tuple(map(capacities.of, memory.shape)) if memory.space is Space.SCRATCH else memory.shape
             except Unbounded:
                 fix = (
                     "Allocate the most that it can need, from core sizes or scalar arguments, and use a slice of that."

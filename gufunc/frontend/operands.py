@@ -19,9 +19,9 @@ def declare(code: Emitter, name: str, parameter: Parameter, element: Element) ->
     if not promotion.is_number(element.dtype):
         raise code.outside(f"`{name}` has the type {element.dtype}, and the IR holds only numbers")
     shape = tuple(_length(code, dimension) for dimension in parameter.dimensions)
-    memory = Memory(element, code.ledger.now(), name, Space.OPERAND)
-    code.memories.append((memory, shape, None))
-    return arrays.whole(memory, shape) if shape else Array(memory, (), (Axis(ONE, None, ZERO),))
+    memory = Memory(element, shape, code.ledger.now(), name, Space.OPERAND)
+    code.memories.append((memory, None))
+    return arrays.whole(memory) if shape else Array(memory, (), (Axis(ONE, None, ZERO),))
 
 
 def argument(code: Emitter, parameter: Parameter, array: Array) -> Scalar | Array:

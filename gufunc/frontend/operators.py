@@ -12,7 +12,7 @@ from gufunc.frontend import arrays, constants, iteration, scalars, text, views
 from gufunc.frontend.elementwise import apply_operator
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.scalars import build, negate, python_number
-from gufunc.frontend.values import Array, Element, Items, Listed, Range, Scalar, Text, Value, describe
+from gufunc.frontend.values import Array, Character, Element, Items, Listed, Range, Scalar, Text, Value, describe
 from gufunc.ir.nodes import BOOL, Const, Expr
 from gufunc.ir.ops import FALSE
 
@@ -85,6 +85,8 @@ def _equal(code: Emitter, left: Value, right: Value) -> Expr | None:
     """`left == right`, or None where that is an element-wise comparison."""
     if isinstance(left, Element) or isinstance(right, Element):
         return Const(_dtype_name(left) == _dtype_name(right), BOOL)
+    if isinstance(left, Character) or isinstance(right, Character):
+        return build("eq", _code_point(left), _code_point(right))
     if isinstance(left, tuple) and isinstance(right, tuple):
         if len(left) != len(right):
             return FALSE
@@ -98,6 +100,12 @@ def _equal(code: Emitter, left: Value, right: Value) -> Expr | None:
     return Const(type(left) is type(right) and left == right, BOOL)
 
 
+def _code_point(value: Value) -> Expr | int:
+    if isinstance(value, Character):
+        return value.code_point
+    return ord(value) if isinstance(value, str) and len(value) == 1 else -1
+
+
 def _dtype_name(value: Value) -> str | None:
     try:
         return None if value is None else np.dtype(value.dtype if isinstance(value, Element) else value).name
@@ -109,7 +117,7 @@ def _contains(code: Emitter, container: Value, item: Value) -> Expr:
     if isinstance(container, str | dict) and isinstance(item, str):
         return Const(item in container, BOOL)
     item = code.hold(item)
-    if isinstance(container, tuple):
+    if isinstance(container, tuple | str):
         return scalars.any_of([truth(code, compare(code, ast.Eq(), item, each)) for each in container])
     if isinstance(container, Range) and container.step == scalars.ONE:
         number = arrays.as_integer(code, item)
@@ -142,9 +150,8 @@ def get_item(code: Emitter, container: Value, key: Value, trusted: bool) -> Valu
         case Range() if isinstance(key, Scalar):
             items = iteration.items_of(code, container)
             return items.at((views.position(code, key, items.shape[0]),))
-        case Scalar():
-            fix = "Use it as it is. A `()` input is an array of one only if its signature says so, as in `float64[:]`."
-            raise code.outside(f"{describe(container)} cannot be indexed", fix)
+        case Scalar() if key == () or scalars.constant(key) == 0:
+            return container  # without a signature, nothing says whether a `()` input is an array of one
     raise code.outside(f"{describe(container)} cannot be indexed")
 
 

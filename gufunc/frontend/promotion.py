@@ -79,6 +79,11 @@ def unify(dtypes: Iterable[np.dtype]) -> np.dtype:
     return functools.reduce(np.promote_types, dtypes)
 
 
+def meeting(dtypes: Iterable[np.dtype]) -> np.dtype:
+    """Numba's type for arithmetic on these, if any is inexact. It does not take float32 to hold every uint16."""
+    return unify(np.dtype(np.uint32) if dtype == np.uint16 else dtype for dtype in dtypes)
+
+
 @functools.cache
 def numpy_loop(ufunc: np.ufunc, nominals: tuple[Nominal, ...]) -> Loop | None:
     """How NumPy runs `ufunc`, or None if it refuses."""
@@ -124,9 +129,9 @@ def numba_operator_loop(ufunc: np.ufunc, dtypes: tuple[np.dtype, ...]) -> Loop |
     """How Numba runs on scalars the Python operator that stands for `ufunc`."""
     kinds = {dtype.kind for dtype in dtypes}
     integers = kinds <= set("biu")
-    shared = unify(dtypes)
+    shared = meeting(dtypes)
     if ufunc in COMPARISONS:
-        return shared, shared, BOOL
+        return unify(dtypes), unify(dtypes), BOOL
     if ufunc in (np.left_shift, np.right_shift):
         return (summing(dtypes[0]),) * 3 if integers else None
     if ufunc in (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert):

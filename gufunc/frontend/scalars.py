@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -66,11 +65,17 @@ def select(test: Expr, then: Expr, otherwise: Expr) -> Expr:
 
 
 def all_of(tests: Iterable[Expr]) -> Expr:
-    return functools.reduce(lambda p, q: select(p, q, FALSE), tests, TRUE)
+    result: Expr = TRUE
+    for test in tests:
+        result = select(result, test, FALSE)
+    return result
 
 
 def any_of(tests: Iterable[Expr]) -> Expr:
-    return functools.reduce(lambda p, q: select(p, TRUE, q), tests, FALSE)
+    result: Expr = FALSE
+    for test in tests:
+        result = select(result, TRUE, test)
+    return result
 
 
 def pick(position: Expr, choices: Sequence[Expr]) -> Expr:

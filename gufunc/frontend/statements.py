@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gufunc.frontend import arrays, infer, iteration, joins, operators, promotion, scalars, text, views
+from gufunc.frontend import arrays, infer, iteration, joins, operators, scalars, text, views
 from gufunc.frontend.emitter import Draft, Emitter
 from gufunc.frontend.expressions import Expressions
 from gufunc.frontend.frozen import Function
 from gufunc.frontend.joins import Edge
 from gufunc.frontend.liveness import liveness
+from gufunc.frontend.promotion import computing
 from gufunc.frontend.source import Definition
 from gufunc.frontend.values import Array, Element, Listed, Raised, Scalar, Value, describe
 from gufunc.ir import walk
@@ -168,11 +169,13 @@ class Statements(Expressions):
         code, home = self.code, self.homes.get(name)
         if name in self.declared:
             value = scalars.converted(arrays.as_scalar(code, value).expr, Element.of(self.declared[name]))
-        if home and isinstance(value, Scalar) and value.dtype == home.dtype and not code.is_stable(value.expr):
-            code.emit(Assign, home, value.expr)
-            self.names[name] = dataclasses.replace(value, expr=home, nominal=infer.assigned_type(code, home, value))
-        else:
-            self.names[name] = code.hold(self.named(value), name)
+        if home and isinstance(value, Scalar):
+            value = dataclasses.replace(value, nominal=infer.assigned_type(code, home, value))
+            if value.dtype == home.dtype and not code.is_stable(value.expr):
+                code.emit(Assign, home, value.expr)
+                self.names[name] = dataclasses.replace(value, expr=home)
+                return
+        self.names[name] = code.hold(self.named(value), name)
 
     def _update(self, node: ast.AugAssign) -> None:
         code, ufunc, trusted = self.code, operators.UFUNCS[type(node.op)], self.function.library
@@ -196,7 +199,7 @@ class Statements(Expressions):
         result = operators.operate(self.code, ufunc, current, value)
         # While an output's type is being inferred, its dtype is only a guess.
         if isinstance(current, Array) and not self.code.results:
-            if not np.can_cast(*map(promotion.computing, (result.dtype, current.dtype)), "same_kind"):
+            if not np.can_cast(computing(result.dtype), computing(current.dtype), "same_kind"):
                 fix = "Write `a[:] = a + b` to convert, or give the array a wider type."
                 raise self.code.wrong(f"an array of {current.dtype} cannot be updated with {result.dtype}", fix)
         return result

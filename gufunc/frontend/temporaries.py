@@ -71,7 +71,7 @@ class Ledger:
                 writes[event.buffer].append(event)
             elif event.action == "use":
                 used = event.within[-1]
-                uses[used] += 1 if sum(loop > used.born for loop in event.loops) <= used.rank else 2
+                uses[used] += 1 if sum(loop > used.born for loop in event.loops) <= len(used.shape) else 2
         for event in self.events:
             for computed in event.within:
                 repeated = computed.cost >= COSTLY and uses[computed] > 1

@@ -8,7 +8,7 @@ from gufunc.errors import quoting
 from gufunc.frontend import scalars
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.frozen import Error
-from gufunc.frontend.values import Element, Listed, Raised, Scalar, Text, Value, describe
+from gufunc.frontend.values import Character, Element, Listed, Raised, Scalar, Text, Value, describe
 from gufunc.ir.nodes import Raise, Slot
 
 
@@ -21,6 +21,8 @@ def as_text(code: Emitter, value: Value, spec: str = "") -> Text:
             except ValueError as error:
                 raise code.wrong(f"cannot format {describe(value)}: {error}") from None
             return Text((Slot(spec),), (code.pin(value.expr),))
+        case Character(code_point) if not spec:
+            return Text((Slot("c"),), (code_point,))
         case str():
             return Text((format(value, spec),))
         case Text() if not spec:

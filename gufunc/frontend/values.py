@@ -51,6 +51,7 @@ class Base:
     """What an array is a view of."""
 
     element: Element
+    shape: Index
     born: int  # the time at which it was made
 
 
@@ -66,7 +67,6 @@ class Computed(Base):
     """Elements that are worked out where they are read."""
 
     at: Callable[[Index], Expr]
-    rank: int
     cost: int
     site: Hashable  # the place in the source, which is the same each time the kernel is lowered
 
@@ -153,6 +153,13 @@ class Text:
 
     pieces: tuple[str | Slot, ...]
     numbers: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True)
+class Character:
+    """What `chr` gives."""
+
+    code_point: Expr
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,8 +52,8 @@ def _is_whole_mask(array: Array, keys: list[Value]) -> bool:
 def _keys(code: Emitter, array: Array, key: Value) -> list[Value]:
     """One entry for each axis that the subscript takes or adds."""
     given = key if isinstance(key, tuple) and not isinstance(key, Listed) else (key,)
-    keys = [arrays.as_operand(code, each) if isinstance(each, tuple | Array) else each for each in given]
-    taken = sum(each.ndim if is_mask(each) else each is not None and each is not ... for each in keys)
+    keys: list[Value] = [arrays.as_operand(code, each) if isinstance(each, tuple | Array) else each for each in given]
+    taken = sum(each.ndim if is_mask(each) else int(each is not None and each is not ...) for each in keys)
     if taken > array.ndim:
         raise code.wrong(f"too many indices: the array has {array.ndim} dimensions here, and {taken} are indexed")
     at = next((position for position, each in enumerate(keys) if each is ...), len(keys))
@@ -81,7 +81,8 @@ def position(code: Emitter, key: Value, length: Expr, trusted: bool = False) -> 
 def _wrapped(code: Emitter, index: Expr, length: Expr) -> Expr:
     if isinstance(index, Const):
         return sizes.add(index, length) if index.value < 0 else index
-    return index if code.facts.not_negative(index) else build("wrap", index, length)
+    # `n - 1` is negative only if `n` is zero, and wrapping then changes nothing.
+    return index if code.facts.not_negative(index) or sizes.sub(length, index) == ONE else build("wrap", index, length)
 
 
 def _view(code: Emitter, array: Array, keys: list[Value], trusted: bool) -> Array:
@@ -142,17 +143,16 @@ def _gathered(code: Emitter, view: Array, keys: list[Value], trusted: bool) -> A
 
 
 def mapped(code: Emitter, array: Array, shape: Index, place: Callable[[Index], Index], distinct: bool = True) -> Array:
-    return arrays.whole(Mapped(array.element, code.ledger.now(), array, place, distinct), shape)
+    return arrays.whole(Mapped(array.element, shape, code.ledger.now(), array, place, distinct))
 
 
 def slice_extent(code: Emitter, key: slice, length: Expr) -> tuple[Expr, Expr, Expr]:
     """The first index, the number of elements and the step of a slice."""
     facts = code.facts
-    step = ONE if key.step is None else code.pin(arrays.as_integer(code, key.step), "step")
+    step = ONE if key.step is None else arrays.as_bound(code, key.step)
     code.guard(scalars.negate(facts.differs(step, ZERO)), ValueError, "slice step cannot be zero")
     start, stop = (
-        None if each is None else _wrapped(code, code.pin(arrays.as_integer(code, each)), length)
-        for each in (key.start, key.stop)
+        None if each is None else _wrapped(code, arrays.as_bound(code, each), length) for each in (key.start, key.stop)
     )
     last = sizes.sub(length, 1)
     forward = facts.below(0, step)
@@ -198,9 +198,8 @@ def transposed(array: Array, order: Sequence[int]) -> Array:
 def reshaped(code: Emitter, array: Array, shape: Index) -> Array:
     """The same elements in C order. The caller has checked the size."""
     long = [axis for axis in array.axes if axis.length != ONE]
-    if len(long) == sum(length != ONE for length in shape) == 1 or [a.length for a in long] == [
-        length for length in shape if length != ONE
-    ]:
+    wanted = [length for length in shape if length != ONE]
+    if len(long) == len(wanted) == 1 or [axis.length for axis in long] == wanted:
         axes = iter(long)
         return Array(array.base, array.offsets, tuple(Axis(n, None, ZERO) if n == ONE else next(axes) for n in shape))
     return mapped(code, array, shape, lambda index: unravel(code, ravel(index, shape), array.shape))
@@ -224,3 +223,13 @@ def unravel(code: Emitter, flat: Expr, shape: Index) -> Index:
 
 def size_of(array: Array) -> Expr:
     return sizes.product(array.shape)
+
+
+def is_contiguous(array: Array) -> bool:
+    """Whether the elements lie in C order with no gaps, taking those of an operand to."""
+    long = [axis for axis in array.axes if axis.length != ONE]
+    spanned = [(dimension, ONE) for dimension, length in enumerate(array.base.shape) if length != ONE]
+    spanned = spanned[max(len(spanned) - len(long), 0) :]
+    if [(axis.dimension, axis.step) for axis in long] != spanned:
+        return False
+    return all(axis.length == array.base.shape[dimension] for axis, (dimension, _) in zip(long[1:], spanned[1:]))

@@ -24,7 +24,7 @@ from gufunc.frontend import (
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.library.registry import Intrinsic, implements, intrinsic
 from gufunc.frontend.scalars import ONE, ZERO, build, cast, python_number
-from gufunc.frontend.values import Array, Index, Items, Listed, Range, Scalar, Text, Value, describe
+from gufunc.frontend.values import Array, Character, Index, Items, Listed, Range, Scalar, Text, Value, describe
 from gufunc.ir.nodes import INDEX, Effect, Expr, Op, Print
 
 
@@ -42,7 +42,7 @@ def length(code: Emitter, value: Value) -> Scalar:
 
 @intrinsic(range)
 def make_range(code: Emitter, first: Value, stop: Value = None, step: Value = None, /) -> Range:
-    given = [code.pin(arrays.as_integer(code, each), "bound") for each in (first, stop, step) if each is not None]
+    given = [arrays.as_bound(code, each) for each in (first, stop, step) if each is not None]
     bounds = Range(*([ZERO, *given, ONE] if stop is None else [*given, ONE][:3]))
     code.guard(scalars.negate(code.facts.differs(bounds.step, ZERO)), ValueError, "range() arg 3 must not be zero")
     return bounds
@@ -134,7 +134,7 @@ def to_float(code: Emitter, value: Value = scalars.number(0)) -> Scalar:
 @intrinsic(complex)
 def to_complex(code: Emitter, real: Value = scalars.number(0), imag: Value = None) -> Scalar:
     parts = [arrays.as_scalar(code, real)] if imag is None else [real_number(code, each) for each in (real, imag)]
-    single = all(promotion.real_part(each.dtype) == promotion.FLOAT32 for each in parts)
+    single = all(each.dtype == promotion.FLOAT32 for each in parts)
     dtype = np.dtype(np.complex64) if single else promotion.COMPLEX128
     if imag is None:
         return python_result(cast(parts[0].expr, dtype), *parts)
@@ -240,6 +240,11 @@ def ordinal(code: Emitter, character: Value) -> Scalar:
     return scalars.number(ord(character))
 
 
+@intrinsic(chr)
+def character(code: Emitter, number: Value) -> Character:
+    return Character(code.pin(arrays.as_integer(code, number)))
+
+
 @intrinsic(str, repr)
 def to_text(code: Emitter, value: Value = "") -> Text:
     return text.as_text(code, value)
@@ -266,6 +271,7 @@ _OPERATORS: dict[str, type[ast.AST]] = {
 }
 _OPERATORS |= {"mod": ast.Mod, "pow": ast.Pow, "neg": ast.USub, "and_": ast.BitAnd, "or_": ast.BitOr, "xor": ast.BitXor}
 _OPERATORS |= {"lt": ast.Lt, "le": ast.LtE, "gt": ast.Gt, "ge": ast.GtE, "eq": ast.Eq, "ne": ast.NotEq}
+_OPERATORS |= {"invert": ast.Invert, "pos": ast.UAdd, "lshift": ast.LShift, "rshift": ast.RShift}
 for _name, _node in _OPERATORS.items():
     implements(getattr(operator, _name))(_operator(_node))
 implements(pow)(Intrinsic(lambda code, base, exp: operators.operate(code, np.power, base, exp)))

@@ -15,13 +15,17 @@ from gufunc.frontend.library.registry import Intrinsic, implements, intrinsic
 from gufunc.frontend.scalars import python_number
 from gufunc.frontend.values import Array, Element, Index, Range, Scalar, Value
 from gufunc.ir.nodes import Expr
+from gufunc.ir.ops import FALSE
 
 
 def as_shape(code: Emitter, shape: Value) -> Index:
     lengths = []
     for each in (shape,) if isinstance(shape, Scalar) else iteration.unpacked(code, shape):
         length = code.pin(arrays.as_integer(code, each), "length")
-        code.guard(code.facts.below(length, 0), ValueError, "negative dimensions are not allowed")
+        code.guard(negative := code.facts.below(length, 0), ValueError, "negative dimensions are not allowed")
+        if negative != FALSE:
+            # A GPU turns an infinite float into the largest integer, for which the host has made no room.
+            code.guard(scalars.build("gt", length, 2**62), ValueError, "array is too big")
         lengths.append(code.facts.maximum(length, 0))
     return tuple(lengths)
 

@@ -77,6 +77,29 @@ def cross(a: Any, b: Any) -> Any:
     return result
 
 
+@implements(np.cov)
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    rows = _variables(m, rowvar) if y is None else np.concatenate((_variables(m, rowvar), _variables(y, rowvar)))
+    centred = rows - rows.mean(axis=1, keepdims=True)
+    freedom = rows.shape[1] - (int(not bias) if ddof is None else ddof)
+    result = centred @ centred.T.conj() * (1.0 / max(freedom, 0))
+    return result[0, 0] if y is None and np.ndim(m) == 1 else result
+
+
+def _variables(m: Any, rowvar: bool) -> Any:
+    wide = np.asarray(m, np.result_type(np.asarray(m), np.float64))
+    return np.atleast_2d(wide) if rowvar or wide.ndim == 1 else wide.T
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    covariance = cov(x, y, rowvar)
+    if np.ndim(covariance) == 0:
+        return covariance / covariance
+    deviation = np.sqrt(np.diagonal(covariance).real)
+    return np.clip(covariance / deviation[:, None] / deviation, -1, 1)
+
+
 def _euclidean(x: Any) -> Any:
     total = 0.0
     for each in x.flat:

@@ -24,7 +24,7 @@ _REAL_ONLY = "cbrt exp2 expm1 log2 log1p erf erfc lgamma atan2 hypot fmod copysi
 
 
 def _float_type(code: Emitter, numbers: list[Scalar]) -> np.dtype:
-    return FLOAT32 if promotion.unify(elementwise.scalar_dtypes(code, numbers)) == FLOAT32 else FLOAT64
+    return FLOAT32 if promotion.meeting(elementwise.scalar_dtypes(code, numbers)) == FLOAT32 else FLOAT64
 
 
 def _on_floats(operation: Callable[..., Expr], count: int) -> Intrinsic:
@@ -41,7 +41,7 @@ def _on_floats(operation: Callable[..., Expr], count: int) -> Intrinsic:
 def _on_complex(operation: Callable[..., Expr]) -> Intrinsic:
     def function(code: Emitter, value: Value) -> Scalar:
         z = arrays.as_scalar(code, value)
-        return python_result(operation(code, cast(z.expr, promotion.unify([z.dtype, np.dtype(np.complex64)]))), z)
+        return python_result(operation(code, cast(z.expr, promotion.meeting([z.dtype, np.dtype(np.complex64)]))), z)
 
     return Intrinsic(function)
 
@@ -70,10 +70,18 @@ for _name in ("isnan", "isinf", "isfinite", "fabs", "degrees", "radians"):
 for _name in ("floor", "ceil", "trunc"):
     implements(getattr(math, _name))(_to_integer(_name))
 implements(math.gamma)(_on_floats(operations.primitive("tgamma"), 1))
-implements(math.pow)(_on_floats(operations.power, 2))
 
+_real_power = _on_floats(operations.power, 2)
 _real_log = _on_floats(operations.primitive("log"), 1)
 _complex_log = _on_complex(operations.primitive("log"))
+
+
+@intrinsic(math.pow)
+def power(code: Emitter, x: Value, y: Value) -> Scalar:
+    base, exponent = real_number(code, x), real_number(code, y)
+    if elementwise.scalar_dtypes(code, [base, exponent])[1].kind in "iu":
+        exponent = python_result(cast(exponent.expr, FLOAT64), exponent)
+    return _real_power.function(code, base, exponent)
 
 
 @implements(math.log)

@@ -129,7 +129,7 @@ def argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
 @implements(np.unique)
 def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
     flat = np.ravel(ar)
-    order = argsort(flat) if return_index or return_inverse else None
+    order: Any = argsort(flat) if return_index or return_inverse else None
     values = sort(flat) if order is None else flat[order]
     index, inverse, counts = np.empty(len(flat), np.int64), np.empty(len(flat), np.int64), np.empty(len(flat), np.int64)
     count = 0
@@ -145,7 +145,7 @@ def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, re
             inverse[order[i]] = count - 1
         if return_counts:
             counts[count - 1] += 1
-    extras = (index[:count],) if return_index else ()
+    extras: tuple[Any, ...] = (index[:count],) if return_index else ()
     extras += (inverse.reshape(np.shape(ar)),) if return_inverse else ()
     extras += (counts[:count],) if return_counts else ()
     return (values[:count], *extras) if extras else values[:count]

@@ -30,7 +30,12 @@ def reshape(code: Emitter, a: Value, *lengths: Value, shape: Value = None) -> Ar
         result.insert(number, code.pin(_quotient(array, result)))
     failed = code.facts.differs(sizes.product(tuple(result)), size)
     code.guard(failed, ValueError, "cannot reshape an array of size ", size, " into this shape")
-    return views.reshaped(code, array, tuple(result))
+    view = views.reshaped(code, array, tuple(result))
+    return view if view.base is array.base or array.ndim == 1 else _view_if_contiguous(code, array, view)
+
+
+def _view_if_contiguous(code: Emitter, array: Array, view: Array) -> Array:
+    return view if views.is_contiguous(array) else arrays.copied(code, view)
 
 
 def _quotient(array: Array, divisors: list[Expr]) -> Expr:
@@ -44,7 +49,8 @@ def _quotient(array: Array, divisors: list[Expr]) -> Expr:
 
 @intrinsic(np.ravel, method="ravel")
 def ravel(code: Emitter, a: Value) -> Array:
-    return operators.flattened(code, arrays.as_array(code, a))
+    array = arrays.as_array(code, a)
+    return _view_if_contiguous(code, array, operators.flattened(code, array))
 
 
 @implements(method="flatten")
