@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from gufunc.calls.layout import Layout, parse_layout
@@ -44,8 +45,9 @@ class GUFuncVectorize:
     def _definition(self) -> Definition:
         function, overloads = self._function, tuple(self._overloads)
         kernel = capture(function) if overloads else function
-        name = getattr(function, "__name__", type(function).__name__)
-        return Definition(name, function.__doc__, kernel, self._layout, overloads, self._options, self._identity)
+        return Definition(
+            function.__name__, function.__doc__, kernel, self._layout, overloads, self._options, self._identity
+        )
 
 
 def guvectorize(*args: Any, **options: Any) -> Callable[[Kernel], GeneralizedUFunc]:
@@ -66,7 +68,9 @@ def vectorize(signatures: Any = None, /, **options: Any) -> Any:
     """`@vectorize` or `@vectorize(signatures)` makes a ufunc of a function that takes scalars and returns one."""
 
     def decorate(function: Kernel, listed: list[Any]) -> GeneralizedUFunc:
-        nin = _parameters(function)[0]
+        nin, most = _parameters(function)
+        if listed and nin < (declared := len(parse_signature(listed[0]).arguments)) <= most:
+            function, nin = _requiring(function, declared - nin), declared
         if nin == 0:
             raise TypeError(f"{function.__name__} needs a parameter without a default for each input")
         builder = GUFuncVectorize(function, ",".join(["()"] * nin) + "->()", **options)
@@ -92,6 +96,16 @@ def _listed(signatures: Any) -> list[Any]:
     return [signatures]
 
 
+def _requiring(function: Kernel, count: int) -> Kernel:
+    """`function` without its first `count` defaults, for parameters that a signature makes inputs."""
+    plain: Any = getattr(function, "py_func", function)
+    twin = FunctionType(
+        plain.__code__, plain.__globals__, plain.__name__, plain.__defaults__[count:], plain.__closure__
+    )
+    twin.__kwdefaults__ = plain.__kwdefaults__
+    return twin
+
+
 def _read_options(given: dict[str, Any]) -> Options:
     known = [field.name for field in dataclasses.fields(Options)]
     for name in given:
@@ -111,9 +125,12 @@ def _read_identity(identity: Any) -> Any:
 
 def _parameters(function: Kernel) -> tuple[int, float]:
     """The least and the most arguments that a kernel takes by position."""
-    if not callable(function):
-        raise TypeError(f"a kernel is a Python function, not {function!r}")
-    parameters = inspect.signature(getattr(function, "py_func", function), follow_wrapped=False).parameters.values()
+    plain = getattr(function, "py_func", function)
+    if not inspect.isfunction(plain):
+        raise TypeError(f"a kernel is a Python function, made by `def` or `lambda`, not {function!r}")
+    # A decorator's `wrapper(*args)` takes what the function that it wraps does.
+    passes_on = bool(plain.__code__.co_flags & inspect.CO_VARARGS)
+    parameters = inspect.signature(plain, follow_wrapped=passes_on).parameters.values()
     named = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
     return sum(p.default is p.empty for p in named), float("inf") if variadic else len(named)

@@ -91,13 +91,13 @@ class ElementwiseUFunc(GeneralizedUFunc):
 
     @cached_property
     def _methods(self) -> Methods:
-        options, captured = self._definition.options, self._captured
         # Each kernel casts for itself, so it calls a twin of this ufunc that has no signatures to choose from.
-        twin = ElementwiseUFunc(self._definition._replace(kernel=captured, overloads=()))
-        op = captured.function if options.forceobj or options.target == "python" else twin
-        return Methods(self._dispatcher, op, self._definition.identity)
+        twin = ElementwiseUFunc(self._definition._replace(kernel=self._captured, overloads=()))
+        return Methods(self._dispatcher, twin, self._definition.identity)
 
     def _route(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        for name in keywords.keys() & {"axis", "axes", "keepdims"}:
+            raise TypeError(f"{self.__name__} has no core dimensions, so {name}= does not apply; use reduce")
         if keywords.get("where", True) is True:
             keywords.pop("where", None)
             return super()._route(args, keywords)
@@ -140,7 +140,7 @@ class ElementwiseUFunc(GeneralizedUFunc):
         if any(masked.is_masked_array(value) and np.ma.is_masked(value) for value in inputs + outs):
             raise TypeError(f"{self.__name__}.{method} cannot keep a mask here; fill the array with .filled()")
         work = Work(lambda values: [run(*values)], lambda values: written)
-        return exchange(self, work, inputs, outs, stream, with_context=False)
+        return exchange(self.__name__, work, inputs, outs, stream)
 
     def _require_inputs(self, method: str, nin: int) -> None:
         if self.nin != nin:

@@ -11,17 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gufunc.arrays import foreign, libraries, masked, protocol
-from gufunc.arrays.exchange import Work, exchange
+from gufunc.arrays.exchange import Work, exchange, viewed
 from gufunc.arrays.operand import fingerprint, is_array, is_plain
 from gufunc.calls.call import Call, packed, unpacked
 from gufunc.calls.dispatcher import Dispatcher, shared
-from gufunc.calls.keywords import Arguments, boolean, parse_keywords, split_operands
+from gufunc.calls.keywords import DEFAULTS, Arguments, boolean, parse_keywords, quick_key, split_operands
 from gufunc.calls.layout import Layout
 from gufunc.calls.overloads import spell
 from gufunc.calls.pieces import run_in_pieces
 from gufunc.calls.signatures import Overload
 from gufunc.frontend import Captured
 from gufunc.options import Options
+from gufunc.runtime import Routine
 
 PICKLE_FORMAT = 1
 LIVE: weakref.WeakValueDictionary[str, GeneralizedUFunc] = weakref.WeakValueDictionary()  # by handle, for PyTorch
@@ -49,14 +50,14 @@ class GeneralizedUFunc:
         self.__name__ = self.__qualname__ = name
         self.__doc__ = doc
         self._dispatcher = Dispatcher(name, kernel, layout, overloads, options)
-        self._runners = self._dispatcher.runners
+        self._runners, self._nin = self._dispatcher.runners, len(layout.inputs)
         self._rule: Callable[..., Any] | None = None
         self._handle = self._dispatcher.token
         LIVE[self._handle] = self
 
     @property
     def nin(self) -> int:
-        return len(self._definition.layout.inputs)
+        return self._nin
 
     @property
     def nout(self) -> int:
@@ -98,6 +99,9 @@ class GeneralizedUFunc:
             from gufunc.arrays.torch import call_in_graph
 
             return call_in_graph(self._handle, *args, **keywords)
+        key, values = quick_key(self._nin, args, keywords)
+        if (runner := self._runners.get(key)) is not None:
+            return runner(values)
         return self._route(args, keywords)
 
     def explain(self, *args: Any, **keywords: Any) -> str:
@@ -144,20 +148,27 @@ class GeneralizedUFunc:
         """The dtype of every operand, for each signature."""
         return tuple(map(self._dispatcher.dtypes, self._definition.overloads))
 
+    def _routine_for(self, *values: Any) -> Routine:
+        """The overload for plain arguments of these dtypes, whatever their shapes."""
+        return self._dispatcher.routine_for(self._dispatcher.described(values), DEFAULTS)
+
     def _schedules(self, *args: Any, **keywords: Any) -> tuple[Any, ...]:
         """Every schedule that applies to this call, so that tests can force each."""
         return self._inspect(args, keywords, lambda call, values: call.schedules())
 
     def _route(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        spelled = dict(keywords)
         inputs, outs = self._checked(split_operands, args, keywords.pop("out", None))
         if all(map(is_plain, inputs)) and all(out is None or is_array(out) for out in outs):
             if _ABOUT_ARRAYS.isdisjoint(keywords):
-                return self._dispatcher.run(inputs + outs, self._checked(parse_keywords, keywords))
-        elif found := [value for value in protocol.overriders(inputs + outs) if not libraries.library_of(value)]:
-            if libraries.library_of(protocol.overriders(inputs + outs)[0]) != "xarray":
-                given = {"out": outs} if any(out is not None for out in outs) else {}
-                return self._hand_over(found, "__call__", inputs, keywords | given)
-        if adapter := libraries.adapter(inputs + outs):
+                key, _ = quick_key(self._nin, args, spelled)
+                return self._dispatcher.run(inputs + outs, self._checked(parse_keywords, keywords), alias=key)
+        adapter = libraries.adapter(inputs + outs)
+        hooked = [value for value in protocol.overriders(inputs + outs) if not libraries.library_of(value)]
+        if hooked and "xarray" not in map(libraries.library_of, inputs):
+            given = {"out": outs} if any(out is not None for out in outs) else {}
+            return self._hand_over(hooked, "__call__", inputs, keywords | given)
+        if adapter:
             return adapter.call(self, inputs, outs, keywords)
         return self._call_with(self._arguments(inputs, outs, keywords))
 
@@ -180,7 +191,7 @@ class GeneralizedUFunc:
             return unpacked(self._dispatcher.run(values, keywords, stream is not None), self.nout)
 
         work = Work(run, lambda values: self._dispatcher.written_inputs(values, keywords))
-        return exchange(self, work, inputs, outs, stream, subok)
+        return exchange(self.__name__, work, inputs, outs, stream, subok, self)
 
     def _run_masked(self, arguments: Arguments) -> list[Any]:
         inputs, outs = arguments.inputs, arguments.outs
@@ -191,19 +202,16 @@ class GeneralizedUFunc:
 
     def _inspect(self, args: tuple[Any, ...], keywords: dict[str, Any], ask: Callable[[Call, Any], Any]) -> Any:
         inputs, outs = self._checked(split_operands, args, keywords.pop("out", None))
+        if {"dask", "jax", "xarray"} & set(map(libraries.library_of, inputs)):
+            raise TypeError(f"{self.__name__}: pass arrays that hold their data, such as one chunk or `.values`")
         return self._examine(self._arguments(inputs, outs, keywords), ask)
 
     def _examine(self, arguments: Arguments, ask: Callable[[Call, Any], Any]) -> Any:
         """What `ask` says of the call that these arguments make, and of their plain views."""
         inputs, outs, keywords, stream, *_ = arguments
-        answers = []
-
-        def run(values: tuple[Any, ...]) -> Sequence[Any]:
-            answers.append(ask(self._dispatcher.call(values, keywords, stream is not None), values))
-            return ()
-
-        exchange(self, Work(run, lambda values: ()), inputs, outs, stream)
-        return answers[0]
+        with viewed(self.__name__, inputs, outs, stream) as (views, _):
+            values = tuple(view.array for view in views)
+            return ask(self._dispatcher.call(values, keywords, stream is not None), values)
 
     def _arguments(self, inputs: tuple[Any, ...], outs: tuple[Any, ...], keywords: dict[str, Any]) -> Arguments:
         stream, subok = keywords.pop("stream", None), boolean("subok", keywords.pop("subok", True))

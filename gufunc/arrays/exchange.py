@@ -2,81 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.arrays import foreign, streams
+from gufunc.arrays import foreign, streams, tensors
 from gufunc.arrays.foreign import View
+from gufunc.arrays.operand import is_device_array
 from gufunc.runtime import require_cuda
+
+Plain = tuple[Any, ...]  # the plain inputs, followed by a plain array or None for each output
 
 
 class Work(NamedTuple):
-    """Both functions take the plain inputs, followed by a plain array or None for each output."""
-
-    run: Callable[[tuple[Any, ...]], Sequence[Any]]  # returns each output
-    written_inputs: Callable[[tuple[Any, ...]], Collection[int]]
+    run: Callable[[Plain], Sequence[Any]]  # returns each output
+    written_inputs: Callable[[Plain], Collection[int]]
 
 
 def exchange(
-    ufunc: Any,
+    name: str,
     work: Work,
     inputs: Sequence[Any],
     outs: Sequence[Any],
     stream: Any = None,
     subok: bool = True,
-    with_context: bool = True,
+    ufunc: Any = None,
 ) -> list[Any]:
-    """The outputs: each that was given, and for the others a new array of the inputs' library."""
+    """The outputs: each that was given, or a new array of the inputs' library. `ufunc` is shown to subclasses."""
     values = (*inputs, *outs)
-    located = [foreign.is_on_device(value) for value in values]
-    for index, (out, on_device) in enumerate(zip(outs, located[len(inputs) :])):
-        if not (out is None or on_device or hasattr(out, "__dlpack__")) or isinstance(out, np.generic):
-            raise TypeError(f"{ufunc.__name__}: output {index} must be an array, not {type(out).__name__}")
-    template = values[located.index(True)] if any(located) else None
-    if template is None and stream is None:
-        results = work.run(tuple(_host_view(value, k >= len(inputs)) for k, value in enumerate(values)))
-    else:
-        require_cuda()
-        with streams.running_on(None if template is None else foreign.device_number(template), stream) as (before, now):
-            views = [
-                foreign.device_view(value, before) if located[k] else View(_host_view(value, k >= len(inputs)))
-                for k, value in enumerate(values)
-            ]
-            results = _run_in_order(ufunc.__name__, work, views, len(inputs), now)
-            if template is not None:
-                return [
-                    foreign.wrap_device_result(template, result, stream) if out is None else out
-                    for out, result in zip(outs, results)
-                ]
-    wrap = foreign.host_wrapper(inputs, subok)
-    return [
-        wrap(result, (ufunc, tuple(inputs), index) if with_context else None) if out is None else out
-        for index, (out, result) in enumerate(zip(outs, results))
-    ]
+    tensors.refuse_gradients(name, values)
+    with viewed(name, inputs, outs, stream) as (views, current):
+        plain = tuple(view.array for view in views)
+        watched = any(view.read_only or view.producer is not None for view in views)
+        written: Collection[int] = ()
+        if watched or any(map(tensors.is_tensor, values)):
+            written = {*work.written_inputs(plain), *range(len(inputs), len(values))}
+        for position in written:
+            if views[position].read_only:
+                raise ValueError(f"{name}: the kernel writes to operand {position}, which is read-only")
+        try:
+            results = work.run(plain)
+        finally:
+            tensors.note_writes(values[position] for position in written)
+            for position in written:
+                if views[position].producer is not None:
+                    streams.order(current, views[position].producer)
+        wrap = foreign.wrapper(inputs, outs, stream, subok)
+        return [
+            wrap(result, ufunc and (ufunc, tuple(inputs), index)) if out is None else out
+            for index, (out, result) in enumerate(zip(outs, results))
+        ]
 
 
-def _host_view(value: Any, is_output: bool) -> Any:
-    return None if value is None and is_output else foreign.host_view(value)
+@contextlib.contextmanager
+def viewed(name: str, inputs: Sequence[Any], outs: Sequence[Any], stream: Any) -> Iterator[tuple[list[View], Any]]:
+    """A view of each operand, and the stream that is current while they are in use, if a device is involved."""
+    for index, out in enumerate(outs):
+        if not (out is None or hasattr(out, "__dlpack__") or foreign.is_on_device(out)) or isinstance(out, np.generic):
+            raise TypeError(f"{name}: output {index} must be an array, not {type(out).__name__}")
 
+    def views(before: Any) -> list[View]:
+        given = [View(None) if out is None else foreign.view(out, before) for out in outs]
+        return [foreign.view(value, before) for value in inputs] + given
 
-def _run_in_order(name: str, work: Work, views: Sequence[View], nin: int, stream: Any) -> Sequence[Any]:
-    plain = tuple(view.array for view in views)
-    elsewhere = [k for k, view in enumerate(views) if view.producer is not None and view.producer is not stream]
-    written: set[int] = set()
-    if elsewhere or any(view.read_only for view in views):
-        written = {*work.written_inputs(plain), *range(nin, len(views))}
-    for position in written:
-        if views[position].read_only:
-            raise ValueError(f"{name}: the kernel writes to operand {position}, which is read-only")
-    for position in elsewhere:
-        streams.order(views[position].producer, stream)
-    try:
-        return work.run(plain)
-    finally:
-        for position in written.intersection(elsewhere):
-            streams.order(stream, views[position].producer)
-        borrowed = [view.array for view in views if view.producer is not stream and foreign.is_on_device(view.array)]
-        if borrowed:
-            streams.keep_until_done(borrowed, stream)
+    first = next(filter(foreign.is_on_device, (*inputs, *outs)), None)
+    if first is None and stream is None:
+        yield views(None), None
+        return
+    require_cuda()
+    if stream is None and tensors.is_tensor(first):
+        stream = tensors.current_stream(first)
+    with streams.running_on(None if first is None else foreign.device_number(first), stream) as (before, current):
+        found = views(before)
+        for view in found:
+            if view.producer is not None:
+                streams.order(view.producer, current)
+        try:
+            yield found, current
+        finally:
+            borrowed = [view.array for view in found if not (view.producer and streams.same(view.producer, current))]
+            streams.keep_until_done(list(filter(is_device_array, borrowed)), current)

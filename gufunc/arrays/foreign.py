@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.arrays import streams
-from gufunc.arrays.memory import cupy
-from gufunc.arrays.operand import NUMBERS, Operand, is_device_array, is_plain, reach
+from gufunc.arrays import streams, tensors
+from gufunc.arrays.memory import cupy, view_of_memory
+from gufunc.arrays.operand import NUMBERS, is_device_array, is_plain
 from gufunc.arrays.protocol import is_a, wrapping_input
 
 _DLPACK_CUDA = (2, 13)  # device and managed memory
@@ -21,13 +20,15 @@ class View(NamedTuple):
     """A plain argument that stands for the caller's."""
 
     array: Any
-    read_only: bool = False  # said only of device memory, since a CuPy array has no such flag
+    read_only: bool = False  # where `array` itself does not say so
     producer: Any = None  # the stream on which its owner works
 
 
 def is_on_device(value: Any) -> bool:
     if type(value) in NUMBERS or isinstance(value, np.ndarray):
         return False
+    if tensors.is_tensor(value):
+        return value.is_cuda
     if hasattr(value, "__dlpack_device__"):
         return value.__dlpack_device__()[0] in _DLPACK_CUDA
     return hasattr(value, "__cuda_array_interface__")
@@ -56,8 +57,13 @@ def host_view(value: Any) -> Any:
     return array
 
 
-def device_view(value: Any, current: Any) -> View:
+def view(value: Any, current: Any) -> View:
     """`current` is the stream that was current when the call began."""
+    if tensors.is_tensor(value):
+        producer = streams.as_stream(tensors.current_stream(value)) if value.is_cuda else None
+        return View(tensors.view(value), tensors.is_copied_by_view(value), producer)
+    if not is_on_device(value):
+        return View(host_view(value))
     if is_device_array(value):
         return View(value if is_plain(value) else value.view(type=cupy().ndarray), False, current)
     if hasattr(value, "__dlpack__") and not _is_numba(value):
@@ -71,58 +77,43 @@ def device_view(value: Any, current: Any) -> View:
     return View(array, bool(interface["data"][1]), None if producer is None else streams.as_stream(producer))
 
 
-def view_of_memory(
-    address: int, shape: tuple[int, ...], strides: tuple[int, ...] | None, dtype: np.dtype, owner: Any, device: int = -1
-) -> Any:
-    """A CuPy array on another library's memory, which keeps `owner` alive. Without strides it is in C order."""
-    cuda = cupy().cuda
-    if 0 in shape:
-        return cupy().ndarray(shape, dtype, cuda.alloc(0))
-    low, high = reach(Operand(dtype, shape, strides)) if strides else (0, math.prod(shape) * dtype.itemsize)
-    memory = cuda.MemoryPointer(cuda.UnownedMemory(address + low, high - low, owner, device), -low)
-    return cupy().ndarray(shape, dtype, memory, strides or None)
-
-
-def wrap_device_result(template: Any, result: Any, stream: Any) -> Any:
-    """A CuPy array, as an array of the library of `template`. `stream` is the one that the caller gave, or None."""
-    if is_device_array(template):
-        return result
-    if _is_numba(template):
-        cuda = sys.modules["numba.cuda"]
-        interface = {**result.__cuda_array_interface__, "typestr": result.dtype}
-        wrapped = cuda.from_cuda_array_interface(interface, owner=result, sync=False)
-        if isinstance(stream, cuda.cudadrv.driver.Stream):
-            wrapped.stream = stream
-        elif interface["stream"] == 1:
-            wrapped.stream = 0
-        return wrapped
-    return _importer(template)(result)
-
-
-def host_wrapper(inputs: Sequence[Any], subok: bool) -> Callable[[Any, Any], Any]:
-    """What turns a NumPy result, and the context that `__array_wrap__` takes, into what the caller gets."""
-    for value in inputs:
-        if not isinstance(value, np.ndarray | np.generic) and (_namespace(value) or np) is not np:
-            return lambda result, context: _importer(value)(np.asarray(result))
-    source = wrapping_input(inputs) if subok else None
+def wrapper(inputs: Sequence[Any], outs: Sequence[Any], stream: Any, subok: bool) -> Callable[[Any, Any], Any]:
+    """What turns a plain result, and the context that `__array_wrap__` takes, into what the caller gets."""
+    first = next(filter(is_on_device, (*inputs, *outs)), None)
+    if _is_numba(first):
+        return lambda result, context: _to_numba(result, stream)
+    convert = _importer(first) if first is not None else next(filter(None, map(_importer, inputs)), None)
+    if convert is not None:
+        return lambda result, context: convert(result if is_device_array(result) else np.asarray(result))
+    source = wrapping_input(inputs) if subok and first is None else None
     if source is None:
         return lambda result, context: result
     return lambda result, context: source.__array_wrap__(np.asarray(result), context, np.ndim(result) == 0)
 
 
-def _namespace(value: Any) -> Any:
-    if is_a(value, "torch", "Tensor"):
-        return sys.modules["torch"]
-    return value.__array_namespace__() if hasattr(value, "__array_namespace__") else None
-
-
-def _importer(template: Any) -> Callable[[Any], Any]:
+def _importer(template: Any) -> Callable[[Any], Any] | None:
+    """What makes an array of another library than NumPy and CuPy."""
+    if tensors.is_tensor(template):
+        return tensors.from_array
     if is_a(template, "jax", "Array"):
         jax = sys.modules["jax"]
-        return lambda result: (
-            jax.dlpack.from_dlpack(result) if is_device_array(result) else jax.device_put(result, template.device)
-        )
-    return getattr(_namespace(template), "from_dlpack", lambda result: result)
+        return jax.dlpack.from_dlpack if is_on_device(template) else lambda host: jax.device_put(host, template.device)
+    if isinstance(template, np.ndarray | np.generic) or is_device_array(template):
+        return None
+    namespace = template.__array_namespace__() if hasattr(template, "__array_namespace__") else None
+    return getattr(namespace, "from_dlpack", None)
+
+
+def _to_numba(result: Any, stream: Any) -> Any:
+    """`stream` is the one that the caller gave, or None."""
+    cuda = sys.modules["numba.cuda"]
+    interface = {**result.__cuda_array_interface__, "typestr": result.dtype}
+    wrapped = cuda.from_cuda_array_interface(interface, owner=result, sync=False)
+    if isinstance(stream, cuda.cudadrv.driver.Stream):
+        wrapped.stream = stream
+    elif interface["stream"] == streams.LEGACY:
+        wrapped.stream = 0
+    return wrapped
 
 
 def _is_numba(value: Any) -> bool:

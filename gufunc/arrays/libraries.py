@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gufunc.arrays.foreign import is_on_device
+from gufunc.arrays.masked import is_masked_array
 from gufunc.arrays.protocol import is_a
 
 # In order of precedence: an xarray object may hold a Dask array.
@@ -27,12 +28,11 @@ def adapter(values: Sequence[Any]) -> Any:
     """The module that makes a call on these arguments, or None."""
     found = set(map(library_of, values))
     name = next((name for name in _CLASSES if name in found), None)
-    if (
-        name == "torch"
-        and library_of(next(filter(is_on_device, values), None)) != name
-        and any(map(is_on_device, values))
-    ):
-        return None  # the results belong to the library of the first device array
+    if name == "torch":
+        first = next(filter(is_on_device, values), None)
+        # The results belong to the library of the first device array, and a tensor cannot hold a mask.
+        if (first is not None and library_of(first) != name) or any(map(is_masked_array, values)):
+            return None
     return name and importlib.import_module(f"gufunc.arrays.{name}")
 
 

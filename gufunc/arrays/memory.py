@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays.operand import is_device_array
+from gufunc.arrays.operand import Operand, is_device_array, reach
 
 
 @functools.cache
@@ -44,6 +44,18 @@ def on_device(shape: tuple[int, ...], dtype: np.dtype, zeroed: bool, strides: tu
     if zeroed and size:
         memory.memset_async(0, size, cupy().cuda.get_current_stream())
     return cupy().ndarray(shape, dtype, memory, strides)
+
+
+def view_of_memory(
+    address: int, shape: tuple[int, ...], strides: tuple[int, ...] | None, dtype: np.dtype, owner: Any, device: int = -1
+) -> Any:
+    """A CuPy array on another library's memory, which keeps `owner` alive. Without strides it is in C order."""
+    cuda = cupy().cuda
+    if 0 in shape:
+        return cupy().ndarray(shape, dtype, cuda.alloc(0))
+    low, high = reach(Operand(dtype, shape, strides)) if strides else (0, math.prod(shape) * dtype.itemsize)
+    memory = cuda.MemoryPointer(cuda.UnownedMemory(address + low, high - low, owner, device), -low)
+    return cupy().ndarray(shape, dtype, memory, strides or None)
 
 
 def upload(dense: np.ndarray) -> Any:

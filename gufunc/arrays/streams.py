@@ -9,7 +9,7 @@ from typing import Any
 
 from gufunc.arrays.memory import cupy
 
-_LEGACY = 1  # the handle that the array protocols use for the null stream
+LEGACY = 1  # the handle that the array protocols use for the null stream
 
 # Arrays whose memory another stream's pool would hand out again, each kept until the event after its last use.
 _in_use: dict[Any, Any] = {}
@@ -32,15 +32,19 @@ def as_stream(given: Any) -> Any:
     handle = getattr(given, "cuda_stream", given)
     if isinstance(handle, bool) or not hasattr(handle, "__index__"):
         raise TypeError(f"stream= takes a stream of CuPy, Numba or PyTorch, or a CUDA handle, not {given!r}")
-    if handle in (0, _LEGACY):
+    if handle in (0, LEGACY):
         return cupy().cuda.Stream.null
     return cupy().cuda.Stream.from_external(_Handle(operator.index(handle)))
+
+
+def same(one: Any, other: Any) -> bool:
+    return (one.ptr or LEGACY) == (other.ptr or LEGACY)
 
 
 def order(earlier: Any, later: Any) -> None:
     """Makes what is queued on `later` from now on wait for what is on `earlier` now."""
     # A stream that is being captured may wait only for streams of the same capture.
-    if (earlier.ptr or _LEGACY) != (later.ptr or _LEGACY) and _capturing(earlier) == _capturing(later):
+    if not same(earlier, later) and _capturing(earlier) == _capturing(later):
         later.wait_event(_mark(earlier))
 
 
@@ -51,7 +55,8 @@ def keep_until_done(values: Any, stream: Any) -> None:
     for event in list(_in_use):
         if event.done:
             _in_use.pop(event, None)
-    _in_use[_mark(stream)] = values
+    if values:
+        _in_use[_mark(stream)] = values
 
 
 @contextlib.contextmanager
@@ -64,7 +69,7 @@ def running_on(device: int | None, given: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _capturing(stream: Any) -> bool:
-    return stream.ptr not in (0, _LEGACY) and stream.is_capturing()
+    return stream.ptr not in (0, LEGACY) and stream.is_capturing()
 
 
 def _mark(stream: Any) -> Any:

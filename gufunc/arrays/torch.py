@@ -12,11 +12,11 @@ import torch
 
 from gufunc.arrays import deferred, foreign, streams
 from gufunc.arrays.operand import NUMBERS, Operand, describe
+from gufunc.arrays.tensors import current_stream, from_array, numpy_dtype, view
 from gufunc.calls.call import packed
 from gufunc.calls.forms import Algebra, output_shapes, pull_back, restate
 
 if TYPE_CHECKING:
-    from gufunc.calls.keywords import Arguments
     from gufunc.ufunc import GeneralizedUFunc
 
 _ALGEBRA = Algebra(torch.movedim, lambda tensor, axes: tensor.sum(axes, keepdim=True))
@@ -25,14 +25,14 @@ _ALGEBRA = Algebra(torch.movedim, lambda tensor, axes: tensor.sum(axes, keepdim=
 def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...], given: dict[str, Any]) -> Any:
     arguments = ufunc._arguments(inputs, outs, given)
     values = [value if type(value) in NUMBERS or torch.is_tensor(value) else _converted(value) for value in inputs]
-    operands = [Operand(_numpy_dtype(v.dtype), tuple(v.shape)) if torch.is_tensor(v) else describe(v) for v in values]
+    operands = [Operand(numpy_dtype(v), tuple(v.shape)) if torch.is_tensor(v) else describe(v) for v in values]
     written = ufunc._dispatcher.inputs_written_for((*operands, *[None] * ufunc.nout), arguments.keywords)
     if written or any(out is not None for out in outs) or arguments.stream is not None or arguments.progress:
-        return _call_directly(ufunc, arguments, written)
+        return ufunc._call_with(arguments)
     form = restate(ufunc._dispatcher, operands, arguments.keywords, "PyTorch")
     number = deferred.enrol(deferred.Deferred(ufunc._dispatcher, form.keywords))
     # The operator's numbers are Python's, which are weak.
-    values = [torch.as_tensor(value) if isinstance(value, np.generic) else value for value in values]
+    values = [_converted(value) if isinstance(value, np.generic) else value for value in values]
     rows = [_indexed(value, index) if torch.is_tensor(value) else value for value, index in zip(values, form.expand)]
     return packed(list(map(_indexed, _Call.apply(ufunc, number, *rows), form.restore)))
 
@@ -48,9 +48,9 @@ def _operator(
     number: int, tensors: list[torch.Tensor], places: list[int], scalars: list[torch.types.Number]
 ) -> list[torch.Tensor]:
     outputs = _allocate(number, tensors, places, scalars)
-    with _on_current_stream(outputs[0].device):
-        inputs = deferred.merged(list(map(_plain, tensors)), dict(zip(places, scalars)))
-        deferred.look_up(number).run(inputs, list(map(_plain, outputs)))
+    with _on_current_stream(outputs[0]):
+        inputs = deferred.merged(list(map(view, tensors)), dict(zip(places, scalars)))
+        deferred.look_up(number).run(inputs, list(map(view, outputs)))
     return outputs
 
 
@@ -59,7 +59,7 @@ def _allocate(number: int, tensors: list[torch.Tensor], places: list[int], scala
     dispatcher, keywords, _ = deferred.look_up(number)
     shapes = deferred.merged([tuple(tensor.shape) for tensor in tensors], dict.fromkeys(places, ()))
     device = next((tensor.device for tensor in tensors if not tensor.is_cpu), tensors[0].device)
-    dtypes = [_torch_dtype(np.dtype(dtype)) for dtype in (keywords.signature or ())[len(shapes) :]]
+    dtypes = [_torch_dtype(dtype) for dtype in (keywords.signature or ())[len(shapes) :]]
     outputs = zip(output_shapes(dispatcher, keywords, shapes), dtypes)
     return [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in outputs]
 
@@ -107,65 +107,24 @@ def _apart(values: Sequence[Any]) -> tuple[list[torch.Tensor], dict[int, Any]]:
     return [value for value in values if torch.is_tensor(value)], scalars
 
 
-def _call_directly(ufunc: GeneralizedUFunc, arguments: Arguments, written: frozenset[int]) -> Any:
-    """A call that autograd cannot follow."""
-    inputs, outs = arguments.inputs, arguments.outs
-    tensors = [value for value in inputs + outs if torch.is_tensor(value)]
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-        raise TypeError(
-            f"{ufunc.__name__}: a tensor requires a gradient, but the rule of defvjp cannot follow a call with out=, "
-            "stream= or progress=, or a write to an input; detach it, or call under torch.no_grad()"
-        )
-    changed = [value for value in (*(inputs[k] for k in written), *outs) if torch.is_tensor(value)]
-    if any(tensor.is_conj() or tensor.is_neg() for tensor in changed):
-        raise ValueError(f"{ufunc.__name__}: cannot write to a conjugate view; call resolve_conj() on it first")
-    device = next((tensor.device for tensor in tensors if not tensor.is_cpu), tensors[0].device)
-    with _on_current_stream(device):
-        views = [_plain(value) if torch.is_tensor(value) else value for value in inputs + outs]
-        results = ufunc._run(arguments._replace(inputs=tuple(views[: ufunc.nin]), outs=tuple(views[ufunc.nin :])))
-        torch.autograd.graph.increment_version(changed)
-        return packed([_converted(result) if out is None else out for out, result in zip(outs, results)])
-
-
 def _indexed(tensor: torch.Tensor, index: tuple[Any, ...]) -> torch.Tensor:
     """An index that changes nothing would still make a view, which autograd treats differently."""
     return tensor if all(part is ... or part == slice(None) for part in index) else tensor[index]
 
 
-def _on_current_stream(device: torch.device) -> contextlib.AbstractContextManager[Any]:
-    if device.type != "cuda":
-        return contextlib.nullcontext()
-    return streams.running_on(device.index, torch.cuda.current_stream(device).cuda_stream)
-
-
-def _plain(tensor: torch.Tensor) -> Any:
-    tensor, dtype = tensor.detach().resolve_conj().resolve_neg(), _numpy_dtype(tensor.dtype)
-    if tensor.is_cuda:
-        strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
-        return foreign.view_of_memory(
-            tensor.data_ptr(), tuple(tensor.shape), strides, dtype, tensor, tensor.device.index
-        )
-    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy().view(dtype)
+def _on_current_stream(tensor: torch.Tensor) -> contextlib.AbstractContextManager[Any]:
+    return (
+        streams.running_on(tensor.device.index, current_stream(tensor)) if tensor.is_cuda else contextlib.nullcontext()
+    )
 
 
 def _converted(value: Any) -> torch.Tensor:
-    if foreign.is_on_device(value):
-        return torch.from_dlpack(value) if hasattr(value, "__dlpack__") else torch.as_tensor(value, device="cuda")
-    array = np.asarray(value)
-    if not (array.flags.writeable and array.dtype.isnative) or min(array.strides, default=0) < 0:
-        array = array.astype(array.dtype.newbyteorder("="), order="C")
-    if array.dtype.name == "bfloat16":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+    if not foreign.is_on_device(value):
+        return from_array(np.asarray(foreign.host_view(value)))
+    return torch.from_dlpack(value) if hasattr(value, "__dlpack__") else torch.as_tensor(value, device="cuda")
 
 
-def _numpy_dtype(dtype: torch.dtype) -> np.dtype:
-    if dtype == torch.bfloat16:
-        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
-    return np.dtype(str(dtype).removeprefix("torch."))
-
-
-def _torch_dtype(dtype: np.dtype) -> torch.dtype:
+def _torch_dtype(dtype: Any) -> torch.dtype:
     if not hasattr(torch, dtype.name):
         raise TypeError(f"PyTorch has no dtype {dtype}")
     return getattr(torch, dtype.name)

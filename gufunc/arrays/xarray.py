@@ -36,22 +36,22 @@ def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]
         exclude_dims=resized,
         dask="allowed",
         kwargs={name: value for name, value in given.items() if name not in ("axis", "axes", "keepdims")},
-        on_missing_core_dim="copy",
+        on_missing_core_dim="drop",
     )
-    order = list(dict.fromkeys(name for value in inputs if isinstance(value, LABELLED) for name in value.dims))
     kept = next((names for names in input_names if names), ()) if keepdims else ()
-    return packed([_arranged(result, kept, order) for result in unpacked(results, len(layout.outputs))])
+    return packed([_arranged(result, kept, inputs) for result in unpacked(results, len(layout.outputs))])
 
 
 def _read_axes(layout: Layout, given: dict[str, Any]) -> tuple[list[Names | None], bool]:
     """For each operand, the names or numbers of its core dimensions, if the call gives them."""
     # With numbers in place of the names, the usual checks apply.
-    numbered = {name: given[name] for name in ("axis", "axes", "keepdims") if name in given}
+    numbered: dict[str, Any] = {name: given[name] for name in ("axis", "axes", "keepdims") if name in given}
     if "axis" in given and given["axis"] is not None:
         numbered["axis"] = 0
     if isinstance(given.get("axes"), list):
-        named_inputs_only = len(given["axes"]) == len(layout.inputs)
-        numbered["axes"] = [0] * (len(layout.operands) if named_inputs_only else len(given["axes"]))
+        numbered["axes"] = []
+        if len(given["axes"]) not in (len(layout.inputs), len(layout.operands)):
+            raise ValueError(f"axes= has {len(given['axes'])} entries, but needs one for each input or each operand")
     keepdims = parse_keywords(layout, numbered).keepdims
     entries: list[Names | None] = [None] * len(layout.operands)
     if "axis" in given:
@@ -119,10 +119,16 @@ def _new_name(dimension: Dimension, known: dict[Dimension, Hashable], one_axis: 
     return next(iter(known.values())) if same else f"dim_{dimension}"
 
 
-def _arranged(result: Any, kept: Names, order: list[Hashable]) -> Any:
+def _arranged(result: Any, kept: Names, inputs: Sequence[Any]) -> Any:
     """`result` with the dimensions that `keepdims` keeps, and with its dimensions in the inputs' order if it can be."""
+    if isinstance(result, xr.Dataset):
+        source = next(value for value in inputs if isinstance(value, xr.Dataset))
+        for name, variable in source.data_vars.items():
+            # A variable without the core dimensions passes through, as in xarray's own reductions.
+            like = [variable, *inputs]
+            result[name] = _arranged(result[name].variable, kept, like) if name in result else variable
+        return result
     if kept:
         result = result.set_dims([*kept, *result.dims]) if isinstance(result, xr.Variable) else result.expand_dims(kept)
-    if isinstance(result, xr.Dataset) or not set(result.dims) <= set(order):
-        return result
-    return result.transpose(*(name for name in order if name in result.dims))
+    order = list(dict.fromkeys(name for value in inputs if isinstance(value, LABELLED) for name in value.dims))
+    return result.transpose(*(name for name in order if name in result.dims)) if {*result.dims} <= {*order} else result

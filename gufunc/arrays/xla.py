@@ -13,7 +13,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from gufunc.arrays import deferred, foreign, streams
+from gufunc.arrays import deferred, memory, streams
 
 _VERSION = 0, 1  # the oldest that has all that is used here
 _METADATA_EXTENSION = 1
@@ -76,8 +76,8 @@ def _handler(run: Any) -> Any:
 
 def _run_on_host(frame: Any, call: deferred.Deferred) -> None:
     def view(address: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
-        return np.ndarray(shape, dtype, memory) if len(memory) else np.empty(shape, dtype)
+        data = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
+        return np.frombuffer(memoryview(data), dtype).reshape(shape) if len(data) else np.empty(shape, dtype)
 
     call.run(_views(frame.inputs, view), _views(frame.outputs, view))
 
@@ -86,7 +86,7 @@ def _run_on_device(frame: Any, call: deferred.Deferred) -> None:
     device, stream = _ask(frame, _GET_DEVICE, DeviceQuery), _ask(frame, _GET_STREAM, StreamQuery)
 
     def view(address: int, shape: tuple[int, ...], dtype: np.dtype) -> Any:
-        return foreign.view_of_memory(address, shape, None, dtype, None, device)
+        return memory.view_of_memory(address, shape, None, dtype, None, device)
 
     with streams.running_on(device, stream):
         call.run(_views(frame.inputs, view), _views(frame.outputs, view))

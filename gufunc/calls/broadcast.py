@@ -45,6 +45,8 @@ def bind(layout: Layout, shapes: Sequence[Shape | None], keywords: Keywords) -> 
     if keywords.keepdims:
         counts[len(layout.inputs) :] = [len(layout.inputs[0])] * len(layout.outputs)
     _check_ranks(layout, shapes, counts)
+    if keywords.axes is not None:
+        _check_axes(layout, keywords.axes)
     depth = max(len(shape) - count for shape, count in zip(shapes, counts) if shape is not None)
     ranks = [depth + count if shape is None else len(shape) for shape, count in zip(shapes, counts)]
     places = [_core_axes(layout, k, ranks[k], counts[k], keywords) for k in range(len(shapes))]
@@ -86,6 +88,14 @@ def _check_ranks(layout: Layout, shapes: Sequence[Shape | None], counts: Sequenc
     for position, (shape, count) in enumerate(zip(shapes, counts)):
         if shape is not None and len(shape) < count:
             raise ValueError(f"{layout.role(position)}, shape {shape}, needs at least {count} dimensions")
+
+
+def _check_axes(layout: Layout, axes: Sequence[object]) -> None:
+    if len(axes) != len(layout.operands) and (len(axes) != len(layout.inputs) or any(layout.outputs)):
+        raise ValueError(
+            f"axes= has {len(axes)} entries, but needs one for each of the {len(layout.operands)} operands; those of "
+            "the outputs may be left out only if none has core dimensions"
+        )
 
 
 def _core_axes(layout: Layout, position: int, rank: int, count: int, keywords: Keywords) -> tuple[int, ...]:

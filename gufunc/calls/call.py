@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 from gufunc.arrays.memory import cupy
 from gufunc.arrays.operand import Operand
 from gufunc.calls.broadcast import Axes, Binding
-from gufunc.calls.carriers import ByValue, Carrier, Copied, Fresh, is_addressable
+from gufunc.calls.carriers import ByValue, Carrier, Copied, Fresh, Spanned, is_addressable, is_windowed
 from gufunc.calls.keywords import Keywords
 from gufunc.calls.layout import Layout
 from gufunc.calls.orders import output_order
@@ -22,9 +22,6 @@ from gufunc.calls.targets import Site
 from gufunc.runtime import Plan, Routine
 from gufunc.schedule.geometry import Geometry, Placement
 from gufunc.tools.tune import fastest
-
-# Takes the plain operands, without the outputs at the end that are to be allocated, and returns what the ufunc does.
-Runner = Callable[[tuple[Any, ...]], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +95,7 @@ class Call:
         return fastest(self.request.routine, self.geometry, self.device(), arrays)
 
     def wider_outputs(self) -> tuple[tuple[int, np.dtype], ...]:
-        """The given outputs that a copy in the routine's type would round, and that the kernel may write only in part."""
+        """The given outputs that a copy in the routine's type would round, and that may be written only in part."""
         request, found = self.request, []
         for position, (operand, dtype) in enumerate(zip(request.operands, request.routine.dtypes)):
             if position >= self.nin and operand is not None and operand.dtype.char in "bhilqBHILQefdFD":
@@ -117,20 +114,11 @@ class Call:
             f"runs on {'the GPU' if request.site.cuda else 'the CPU'}: {request.site.reason}",
         ]
         for position, (operand, carrier) in enumerate(zip(request.operands, self.carriers)):
-            if isinstance(carrier, Copied) and operand is not None:
+            if isinstance(carrier, Copied | Spanned) and operand is not None:
                 cast = f", from {operand.dtype} to {carrier.dtype}" if operand.dtype != carrier.dtype else ""
                 where = " to the device" if request.site.cuda and operand.device is None else ""
                 lines.append(f"{layout.role(position)} is copied{where}{cast}")
         return "\n".join([*lines, self.plan().explain() if binding.rows else "nothing runs"])
-
-    def runner(self) -> Runner:
-        """`run`, or a shorter way to the same result where the call needs no copy and no test for overlap."""
-        *inputs, last = self.carriers
-        simple = len(inputs) == self.nin and isinstance(last, Fresh) and not self.pairs and self.request.binding.rows
-        if not simple or self.request.site.cuda or any(isinstance(carrier, Copied) for carrier in inputs):
-            return self.run
-        assert isinstance(last, Fresh)
-        return _host_runner(self.plan(), inputs, last) if last.shape and last.restore is None else self.run
 
     def run(self, values: tuple[Any, ...]) -> Any:
         device = self.request.site.device
@@ -193,12 +181,12 @@ class Call:
             order = output_order(request.layout, request.binding, inputs, position, request.keywords.order)
             return Fresh(request.binding.operands[position].shape, dtype, order, site.cuda, site.device is not None)
         single = operand.device is None and not operand.shape and not request.layout.operands[position]
-        if single and position not in request.written and dtype.kind in "biufc":
+        if single and position not in request.written and (dtype.kind in "biufc" or dtype.name == "bfloat16"):
             return ByValue(dtype)
         in_reach = (operand.device is not None) == site.cuda and not operand.number and is_addressable(operand)
         if in_reach and operand.dtype == dtype and not copied:
             return Carrier(operand.strides, operand.alignment)
-        return Copied(operand, dtype, site.cuda)
+        return (Spanned if is_windowed(operand) else Copied)(operand, dtype, site.cuda)
 
     def _placement(self, carrier: Carrier, axes: Axes, dtype: np.dtype) -> Placement:
         def stride(axis: int | None) -> int:
@@ -216,23 +204,3 @@ def packed(results: Sequence[Any]) -> Any:
 
 def unpacked(result: Any, nout: int) -> Sequence[Any]:
     return (result,) if nout == 1 else result or ()
-
-
-def _host_runner(plan: Plan, inputs: Sequence[Carrier], output: Fresh) -> Runner:
-    allocate, shape, dtype = np.empty if plan.overwritten[-1] else np.zeros, output.shape, output.dtype
-    numbers = [(k, carrier.convert) for k, carrier in enumerate(inputs) if isinstance(carrier, ByValue)]
-    launch = plan.run
-
-    def run(values: tuple[Any, ...]) -> Any:
-        result = allocate(shape, dtype)
-        launch(*values, result)
-        return result
-
-    def run_with_numbers(values: tuple[Any, ...]) -> Any:
-        arrays = [*values, allocate(shape, dtype)]
-        for position, convert in numbers:
-            arrays[position] = convert(arrays[position])
-        launch(*arrays)
-        return arrays[-1]
-
-    return run_with_numbers if numbers else run

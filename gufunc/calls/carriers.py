@@ -5,12 +5,14 @@ Each carrier knows, before any array exists, the strides in bytes and the alignm
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from gufunc.arrays import memory
-from gufunc.arrays.operand import WIDEST_ACCESS, Operand
+from gufunc.arrays.operand import WIDEST_ACCESS, Operand, reach
 
 
 class Carrier:
@@ -74,7 +76,7 @@ class Copied(Carrier):
 
     def __init__(self, operand: Operand, dtype: np.dtype, cuda: bool) -> None:
         self.dtype, self.cuda, self.from_host = dtype, cuda, operand.device is None
-        self.order = memory_order(operand)
+        self.number, self.order = operand.number, memory_order(operand)
         self.distinct = tuple(slice(None if stride else 1) for stride in operand.strides)
         shape = tuple(length if stride else min(length, 1) for length, stride in zip(operand.shape, operand.strides))
         dense = memory.dense_strides(shape, self.order, dtype.itemsize)
@@ -82,7 +84,7 @@ class Copied(Carrier):
         super().__init__(strides, _fresh_alignment(dtype, cuda))
 
     def enter(self, value: Any, overwritten: bool) -> Any:
-        view = self._view(value if hasattr(value, "ndim") else np.asarray(value, self.dtype))
+        view = self._view(np.asarray(value, self.dtype) if self.number else value)
         if overwritten:
             return memory.on_device(view.shape, self.dtype, False) if self.cuda else np.empty(view.shape, self.dtype)
         dense = self._dense(view)
@@ -105,8 +107,6 @@ class Copied(Carrier):
         return value
 
     def _view(self, value: Any) -> Any:
-        if isinstance(value, np.generic):
-            value = np.asarray(value)
         return value[(*self.distinct, ...)].transpose(self.order)
 
     def _dense(self, view: Any) -> Any:
@@ -115,7 +115,24 @@ class Copied(Carrier):
         if not self.from_host:
             return view.astype(self.dtype, order="C")
         with np.errstate(invalid="ignore", over="ignore"):  # an output may hold anything
-            return np.asarray(view).astype(self.dtype, order="C", copy=not self.cuda)
+            return view.astype(self.dtype, order="C", copy=not self.cuda)  # sending it makes a copy anyway
+
+
+class Spanned(Carrier):
+    """Copies the stretch of memory that a host input covers, where sliding windows would make a dense copy larger."""
+
+    def __init__(self, operand: Operand, dtype: np.dtype, cuda: bool) -> None:
+        low, high = reach(operand)
+        self.dtype, self.cuda = dtype, cuda
+        self.first, self.length = -low // operand.dtype.itemsize, (high - low) // operand.dtype.itemsize
+        self.lowest = tuple(slice(-1, None) if stride < 0 else slice(1) for stride in operand.strides)
+        strides = tuple(stride // operand.dtype.itemsize * dtype.itemsize for stride in operand.strides)
+        super().__init__(strides, math.gcd(self.first * dtype.itemsize, _fresh_alignment(dtype, cuda)))
+
+    def enter(self, value: Any, overwritten: bool) -> Any:
+        with np.errstate(invalid="ignore", over="ignore"):  # the gaps may hold anything
+            span = as_strided(value[self.lowest], (self.length,), (value.itemsize,)).astype(self.dtype)
+        return (memory.upload(span) if self.cuda else span)[self.first :]
 
 
 def memory_order(operand: Operand) -> tuple[int, ...]:
@@ -128,6 +145,15 @@ def is_addressable(operand: Operand) -> bool:
     return operand.alignment >= min(operand.dtype.alignment, WIDEST_ACCESS) and all(
         length <= 1 or stride % operand.dtype.itemsize == 0 for length, stride in zip(operand.shape, operand.strides)
     )
+
+
+def is_windowed(operand: Operand) -> bool:
+    """Whether a host array has more elements than fit in the memory that it covers, even without its broadcast axes."""
+    if operand.device is not None or operand.dtype.hasobject or not is_addressable(operand):
+        return False
+    low, high = reach(operand)
+    count = math.prod(length for length, stride in zip(operand.shape, operand.strides) if stride or not length)
+    return 0 < high - low < count * operand.dtype.itemsize
 
 
 def _fresh_alignment(dtype: np.dtype, cuda: bool) -> int:

@@ -15,11 +15,12 @@ from numpy.exceptions import AxisError
 
 from gufunc.arrays.operand import Operand, describe, fingerprint
 from gufunc.calls.broadcast import bind
-from gufunc.calls.call import Call, Request, Runner
+from gufunc.calls.call import Call, Request
 from gufunc.calls.keywords import DEFAULTS, Keywords
 from gufunc.calls.layout import Layout
 from gufunc.calls.overloads import check_casts, choose, infer
 from gufunc.calls.pieces import needs_pieces, run_in_pieces
+from gufunc.calls.shortcuts import Runner, runner_for
 from gufunc.calls.signatures import Overload
 from gufunc.calls.targets import choose_site, device_of
 from gufunc.frontend import Captured, capture
@@ -59,22 +60,27 @@ class Dispatcher:
             return self._kernel
         return vars(self).get("_frozen") or vars(self).setdefault("_frozen", capture(self._kernel))
 
-    def run(self, values: tuple[Any, ...], keywords: Keywords = DEFAULTS, stream: bool = False) -> Any:
-        """`values` has a plain argument for each operand. `stream` tells that the caller chose a stream."""
+    def run(
+        self, values: tuple[Any, ...], keywords: Keywords = DEFAULTS, stream: bool = False, alias: Any = None
+    ) -> Any:
+        """`values` has a plain argument for each operand, and `stream` tells that the caller chose a stream.
+
+        `alias` is another key under which to keep the runner.
+        """
         while values[-1] is None:
             values = values[:-1]
         key = fingerprint(values) if keywords is DEFAULTS and not stream else (keywords, stream, *fingerprint(values))
         runner = self.runners.get(key)
         if runner is None:
             call = self.call(values, keywords, stream)
-            runner = functools.partial(run_in_pieces, call) if needs_pieces(call) else call.runner()
-            if len(self.runners) >= MOST_RUNNERS:
-                self.runners.clear()
-            self.runners[key] = runner
+            runner = functools.partial(run_in_pieces, call) if needs_pieces(call) else runner_for(call)
+            self._remember(key, runner)
+        if alias is not None:
+            self._remember(alias, runner)
         return runner(values)
 
     def call(self, values: Sequence[Any], keywords: Keywords, stream: bool = False) -> Call:
-        call = Call(self.request(self._described(values), keywords, stream))
+        call = Call(self.request(self.described(values), keywords, stream))
         if wider := call.wider_outputs():
             key = call.request.routine, wider
             if key not in self._widened:
@@ -84,7 +90,7 @@ class Dispatcher:
         return call
 
     def written_inputs(self, values: Sequence[Any], keywords: Keywords) -> frozenset[int]:
-        return self.inputs_written_for(self._described(values), keywords)
+        return self.inputs_written_for(self.described(values), keywords)
 
     def inputs_written_for(self, operands: Sequence[Operand | None], keywords: Keywords) -> frozenset[int]:
         try:
@@ -132,9 +138,14 @@ class Dispatcher:
             return error
         return type(error)(f"{self.name}: {error}; layout {self.layout.text}").with_traceback(error.__traceback__)
 
-    def _described(self, values: Sequence[Any]) -> tuple[Operand | None, ...]:
+    def described(self, values: Sequence[Any]) -> tuple[Operand | None, ...]:
         missing = (None,) * (len(self.layout.operands) - len(values))
         return (*(None if value is None else describe(value) for value in values), *missing)
+
+    def _remember(self, key: tuple[Any, ...], runner: Runner) -> None:
+        if len(self.runners) >= MOST_RUNNERS:
+            self.runners.clear()
+        self.runners[key] = runner
 
     def _check_inferred(self, overload: Overload) -> None:
         if self.options.forceobj:

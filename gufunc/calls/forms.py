@@ -14,7 +14,7 @@ import numpy as np
 from gufunc.arrays.operand import Operand
 from gufunc.calls.broadcast import Axes, Shape, bind
 from gufunc.calls.dispatcher import Dispatcher
-from gufunc.calls.keywords import Keywords, as_key
+from gufunc.calls.keywords import Keywords
 
 Index = tuple[Any, ...]
 Rule = Callable[..., Any]
@@ -48,13 +48,11 @@ def restate(dispatcher: Dispatcher, inputs: Sequence[Operand], keywords: Keyword
     depth = len(binding.loop_shape)
     expand = tuple((*[None] * (depth - len(a.loop)), ..., *[None] * a.core.count(None)) for a in binding.operands[:nin])
     restore = tuple(map(_restoring, binding.operands[nin:]))
-    # A Python scalar is left open, since to fix its type would make it strong.
-    types = [None if op and op.weak and op.number else as_key(dtype) for op, dtype in zip(operands, routine.dtypes)]
-    if dispatcher.overloads:
-        types = list(map(as_key, routine.dtypes))
+    # Without signatures a Python scalar is left open, since to fix its type would make it strong.
+    left_open = [not dispatcher.overloads and op is not None and op.weak and op.number for op in operands]
     restated = Keywords(
         axes=tuple(map(_from_the_end, binding.operands)),
-        signature=tuple(types),
+        signature=tuple(None if is_open else dtype for is_open, dtype in zip(left_open, routine.dtypes)),
         casting="unsafe",
         sizes=keywords.sizes,
         schedule=keywords.schedule,

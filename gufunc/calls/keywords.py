@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from gufunc.arrays.operand import fingerprint, is_array
 from gufunc.calls.layout import Layout, is_name
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
@@ -20,8 +21,8 @@ class Keywords(NamedTuple):
     axis: int | None = None
     axes: tuple[tuple[int, ...], ...] | None = None
     keepdims: bool = False
-    dtype: str | np.dtype | None = None
-    signature: tuple[str | np.dtype | None, ...] | None = None
+    dtype: np.dtype | None = None
+    signature: tuple[np.dtype | None, ...] | None = None
     casting: Casting = "same_kind"
     order: str = "K"
     sizes: tuple[tuple[str, int], ...] = ()
@@ -62,6 +63,22 @@ def split_operands(layout: Layout, args: tuple[Any, ...], out: Any) -> tuple[tup
     return args, out
 
 
+def quick_key(nin: int, args: tuple[Any, ...], given: Mapping[str, Any]) -> tuple[Any, tuple[Any, ...]]:
+    """A key for a call with keywords, made without checking them, or None; and the operands in their order."""
+    key: tuple[Any, ...] = ()
+    for name, value in given.items():
+        kind = type(value)
+        if kind is int or kind is bool or kind is str:
+            key += (name, kind, value)  # the type too, since True equals 1
+        elif name == "out" and len(args) == nin and is_array(value):
+            key += (name,)
+            args += (value,)
+        else:
+            return None, args
+    # A runner takes no None at the end.
+    return None if not args or args[-1] is None else key + fingerprint(args), args
+
+
 def parse_keywords(layout: Layout, given: Mapping[str, Any]) -> Keywords:
     if not given:
         return DEFAULTS
@@ -98,11 +115,6 @@ def _axis(layout: Layout, value: Any) -> int:
 def _axes(layout: Layout, value: Any) -> tuple[tuple[int, ...], ...]:
     if not isinstance(value, list):
         raise TypeError(f"axes= must be a list with a tuple of axes for each operand, not {value!r}")
-    if len(value) != len(layout.operands) and (len(value) != len(layout.inputs) or any(layout.outputs)):
-        raise ValueError(
-            f"axes= has {len(value)} entries, but needs one for each of the {len(layout.operands)} operands; those of "
-            "the outputs may be left out only if none has core dimensions"
-        )
     entries = (entry if isinstance(entry, tuple) else (entry,) for entry in value)
     return tuple(tuple(_integer("an axis in axes=", axis) for axis in entry) for entry in entries)
 
@@ -113,15 +125,11 @@ def _keepdims(layout: Layout, value: Any) -> bool:
     return boolean("keepdims", value)
 
 
-def as_key(value: Any) -> str | np.dtype | None:
-    """A dtype that is safe in a cache key: float64 becomes text, because NumPy holds it equal to None."""
-    if value is None:
-        return None
-    dtype = np.dtype(value).newbyteorder("=")
-    return dtype.str if dtype == np.float64 else dtype
+def _dtype(layout: Layout, value: Any) -> np.dtype | None:
+    return None if value is None else np.dtype(value).newbyteorder("=")
 
 
-def _signature(layout: Layout, value: Any) -> tuple[str | np.dtype | None, ...] | None:
+def _signature(layout: Layout, value: Any) -> tuple[np.dtype | None, ...] | None:
     if value is None:
         return None
     if isinstance(value, str):
@@ -133,7 +141,7 @@ def _signature(layout: Layout, value: Any) -> tuple[str | np.dtype | None, ...] 
         raise TypeError(f"signature= must be a string such as 'dd->d' or a tuple of dtypes, not {value!r}")
     if len(value) != len(layout.operands):
         raise ValueError(f"signature= has {len(value)} types, but there are {len(layout.operands)} operands")
-    return tuple(as_key(entry) for entry in value)
+    return tuple(_dtype(layout, entry) for entry in value)
 
 
 def _choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
@@ -173,7 +181,7 @@ _READERS: dict[str, Callable[[Layout, Any], Any]] = {
     "axis": _axis,
     "axes": _axes,
     "keepdims": _keepdims,
-    "dtype": lambda layout, value: as_key(value),
+    "dtype": _dtype,
     "signature": _signature,
     "casting": lambda layout, value: _choice("casting", value, _CASTINGS),
     "order": _order,

@@ -13,7 +13,7 @@ from gufunc.arrays.memory import cupy, library, to_host
 from gufunc.arrays.operand import Operand, describe, is_device_array
 from gufunc.calls import folds
 from gufunc.calls.dispatcher import Dispatcher
-from gufunc.calls.keywords import Keywords, as_key
+from gufunc.calls.keywords import Keywords
 from gufunc.calls.layout import parse_layout
 from gufunc.calls.overlap import overlap
 
@@ -23,10 +23,10 @@ _INDEX = np.dtype(np.int64)
 
 
 class Methods:
-    """`op` is what the kernels call. `identity` is a value, "reorderable" or None, as in Numba."""
+    """`twin` brings the function's source into the kernels. `identity` is a value, "reorderable" or None."""
 
-    def __init__(self, scalar: Dispatcher, op: Callable[..., Any], identity: Any) -> None:
-        self.scalar, self.op, self.identity = scalar, op, identity
+    def __init__(self, scalar: Dispatcher, twin: Callable[..., Any], identity: Any) -> None:
+        self.scalar, self.twin, self.identity = scalar, twin, identity
         self._folds: dict[tuple[Any, ...], Dispatcher] = {}
 
     def reduce(
@@ -121,7 +121,7 @@ class Methods:
     def _fold_types(self, array: Any, dtype: Any, out: Any) -> Types:
         """Those of an overload whose result can be its own first argument again."""
         total = np.dtype(dtype) if dtype is not None else array.dtype if out is None else out.dtype
-        element, fixed = (array.dtype, None) if dtype is None else (total, as_key(total))
+        element, fixed = (array.dtype, None) if dtype is None else (total, total)
         tried = set()
         while total not in tried:
             tried.add(total)
@@ -141,10 +141,12 @@ class Methods:
         """`operands` has each array, and the dtype that the kernel sees it in."""
         if (fold, types) not in self._folds:
             first, result = (t.type if t.kind in "biufc" else folds.unchanged for t in (types[0], types[-1]))
-            layout, kernel = fold(self.op, first, result)
+            options = self.scalar.options
+            lowers = all(t.kind not in "mM" for t in types) and not options.forceobj and options.target != "python"
+            layout, kernel = fold(self.twin if lowers else self.scalar.captured.function, first, result)
             name = f"{self.scalar.name}.{kernel.__name__}"
-            self._folds[fold, types] = Dispatcher(name, kernel, parse_layout(layout), (), self.scalar.options)
-        keywords = Keywords(axis, signature=tuple(as_key(dtype) for _, dtype in operands), casting="unsafe")
+            self._folds[fold, types] = Dispatcher(name, kernel, parse_layout(layout), (), options)
+        keywords = Keywords(axis, signature=tuple(dtype for _, dtype in operands), casting="unsafe")
         return self._folds[fold, types].run(tuple(array for array, _ in operands), keywords)
 
 
@@ -164,7 +166,7 @@ def call_where(scalar: Dispatcher, values: tuple[Any, ...], where: Any, keywords
 
     chosen = [library(a).broadcast_to(a, shape)[selection(a)] if np.ndim(a) else a for a in inputs]
     picked = result[selection(result)]
-    scalar.run((*chosen, picked), keywords._replace(signature=tuple(map(as_key, request.routine.dtypes)), dtype=None))
+    scalar.run((*chosen, picked), keywords._replace(signature=request.routine.dtypes, dtype=None))
     result[selection(result)] = picked
     return result if shape or xp is not np else result[()]
 

@@ -24,7 +24,7 @@ def choose(
     """The first overload that passes the strictest rule that any passes."""
     nin = len(layout.inputs)
     inputs = [operand for operand in operands[:nin] if operand is not None]
-    asked = asked_types(layout, keywords)
+    asked = _asked_types(layout, keywords)
     allowed = [overload for overload in overloads if all(map(_agrees, overload, asked))]
     outs = [None if operand is None else _native(operand.dtype) for operand in operands[nin:]]
     fitting: list[Overload] = []
@@ -49,21 +49,20 @@ def choose(
 def infer(layout: Layout, operands: Sequence[Operand | None], keywords: Keywords, returns: bool) -> Overload:
     """The overload that these very types make. An output with no dtype is typed by the kernel."""
     parameters = []
-    for position, (operand, dtype) in enumerate(zip(operands, asked_types(layout, keywords))):
+    for position, (operand, dtype) in enumerate(zip(operands, _asked_types(layout, keywords))):
         core, is_input = layout.operands[position], position < len(layout.inputs)
         weak = dtype is None and operand is not None and operand.weak
         if dtype is None and operand is not None and (is_input or not returns):
             dtype = _native(operand.dtype)
             if keywords.dtype is not None and not weak:
-                dtype = _widened(dtype, np.dtype(keywords.dtype))
+                dtype = _widened(dtype, keywords.dtype)
         parameters.append(Parameter(dtype, core, scalar=is_input and not core, weak=weak))
     return tuple(parameters)
 
 
-def asked_types(layout: Layout, keywords: Keywords) -> list[np.dtype | None]:
+def _asked_types(layout: Layout, keywords: Keywords) -> tuple[np.dtype | None, ...]:
     """The dtype that `signature=` or `dtype=` fixes for each operand."""
-    asked = keywords.signature or (None,) * len(layout.inputs) + (keywords.dtype,) * len(layout.outputs)
-    return [None if dtype is None else np.dtype(dtype) for dtype in asked]
+    return keywords.signature or (None,) * len(layout.inputs) + (keywords.dtype,) * len(layout.outputs)
 
 
 def check_casts(

@@ -23,7 +23,8 @@ from gufunc.calls.carriers import Copied, Fresh
 PIECE_BYTES = 32 << 20
 SLOTS = 2  # pieces in flight: one is copied while the other is computed
 USABLE_SHARE = 0.8  # of the free device memory; the rest is left for the kernel's workspace
-PROGRESS_STEPS, LEAST_PROGRESS_BYTES = 100, 1 << 20
+SMALL_BYTES = 1 << 20  # never worth cutting
+PROGRESS_STEPS = 100
 
 
 class Cut(NamedTuple):
@@ -35,8 +36,9 @@ class Cut(NamedTuple):
 
 
 def needs_pieces(call: Call) -> bool:
-    """Whether more than one piece of host data goes to the device or comes back."""
-    return call.request.site.cuda and sum(_bytes(call, position) for position in _travellers(call)) > PIECE_BYTES
+    """Whether the host data that goes to the device and comes back is more than one piece."""
+    size = sum(_bytes(call, position) for position in _travellers(call)) if call.request.site.cuda else 0
+    return size > PIECE_BYTES or (size > SMALL_BYTES and size > USABLE_SHARE * _free_bytes(call))
 
 
 def run_in_pieces(call: Call, values: tuple[Any, ...], progress: bool = False) -> Any:
@@ -129,9 +131,14 @@ def _is_shared(call: Call, position: int, depth: int) -> bool:
     return position not in call.request.written and _bytes(call, position, depth) == _bytes(call, position)
 
 
+def _free_bytes(call: Call) -> int:
+    with cupy().cuda.Device(call.device()):
+        return cupy().cuda.runtime.memGetInfo()[0] + cupy().get_default_memory_pool().free_bytes()
+
+
 def _device_cut(call: Call) -> Cut:
     loop_shape, travellers = call.request.binding.loop_shape, _travellers(call)
-    free = cupy().cuda.runtime.memGetInfo()[0] + cupy().get_default_memory_pool().free_bytes()
+    free = _free_bytes(call)
     last = max(len(loop_shape) - 1, 0)
     for depth in range(last + 1):
         shared = sum(_bytes(call, k) for k in travellers if _is_shared(call, k, depth))
@@ -151,7 +158,7 @@ def _device_cut(call: Call) -> Cut:
 def _host_cut(call: Call) -> Cut:
     loop_shape, travellers = call.request.binding.loop_shape, _travellers(call)
     total = sum(_bytes(call, position) for position in travellers)
-    room = min(PIECE_BYTES, max(total // PROGRESS_STEPS, LEAST_PROGRESS_BYTES))
+    room = min(PIECE_BYTES, max(total // PROGRESS_STEPS, SMALL_BYTES))
     for depth in range(len(loop_shape)):
         each = sum(_bytes(call, k, depth) for k in travellers if not _is_shared(call, k, depth))
         if each <= room:

@@ -116,6 +116,12 @@ class Traffic(Case):
         self.assertEqual((counts.to_device_bytes, counts.to_host_bytes), (x.nbytes + 800, got.nbytes))
         self.same(got, np.vecdot(x, weights))
 
+    def test_sliding_windows_are_sent_as_the_memory_that_they_cover(self):
+        windows = np.lib.stride_tricks.sliding_window_view(data(163), 100)[::-1]
+        with softgpu.count() as counts:
+            self.same(row_sum(windows), windows.sum(-1))
+        self.assertEqual(counts.to_device_bytes, 163 * 8)
+
     def test_auto_sends_only_large_host_arrays_to_the_gpu(self):
         f = build(sum_row, VV, "(n)->()", target="auto")
         large = np.broadcast_to(1.0, (targets.LEAST_STEPS // 1024, 1024))

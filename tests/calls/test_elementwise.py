@@ -47,6 +47,14 @@ class Calls(Case):
         self.same(divide(8, b[0], where=[True, False, False]), np.array([4.0, 0.0, 0.0]))
 
     @cpu_only
+    def test_parameter_with_a_default_is_an_input_only_if_a_signature_lists_it(self):
+        def times(value, factor=2.0):
+            return value * factor
+
+        self.assertEqual(vectorize(target="python")(times)(4.0), 8)
+        self.assertEqual(vectorize("f8(f8, f8)")(times)(4.0, 3.0), 12)
+
+    @cpu_only
     def test_bare_decorator(self):
         self.same(vectorize(minus)([3.0], [1.0]), np.array([2.0]))
 

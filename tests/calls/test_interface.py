@@ -102,6 +102,18 @@ class Kernels(Case):
         self.same(f(np.ones((5000, 2))), np.ones(5000))
 
 
+class Schedules(Case):
+    def test_tune_changes_no_array_and_no_later_call(self):
+        x, out = placed(data(40, 300)), placed(np.full(40, 7.0))
+        before = row_sum.explain(x)
+        best = row_sum.tune(x, out)
+        self.assertIn(best, row_sum._schedules(x))
+        self.same(fetched(out), np.full(40, 7.0))
+        self.assertEqual(row_sum.explain(x), before)
+        self.assertIn(str(best), row_sum.explain(x, schedule=best))
+        self.same(fetched(row_sum(x, schedule=best)), data(40, 300).sum(-1))
+
+
 @cpu_only
 class Targets(Case):
     def test_every_host_target_gives_the_same_result(self):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.exceptions import AxisError
 
-from tests.calls.kernels import VVV, Case, data, dot, fetched, flip, matmul, placed, row_sum, scale
+from tests.calls.kernels import VVV, Case, data, dot, ends, fetched, flip, matmul, placed, row_ends, row_sum, scale
 from tests.support import build, cpu_only
 
 
@@ -54,8 +54,17 @@ class Broadcasting(Case):
             self.same(fetched(flip(view(placed(x)))), view(x)[:, ::-1])
 
     def test_broadcast_read_only_and_windowed_inputs(self):
-        for x in (np.broadcast_to(data(3), (4, 3)), np.lib.stride_tricks.sliding_window_view(data(6), 3)):
-            self.same(row_sum(x), x.sum(-1))
+        windows = np.lib.stride_tricks.sliding_window_view
+        for x in (np.broadcast_to(data(3), (4, 3)), windows(data(6), 3), windows(data(6, dtype="i2"), 3)[::-1]):
+            self.same(row_sum(x), x.sum(-1, dtype="f8"))
+
+    @cpu_only
+    def test_operand_of_more_than_two_to_the_31_elements(self):
+        x = np.zeros((3, 1 << 30), "i1")  # untouched pages take no memory
+        x[:, -1] = 1, 2, 3
+        f = build(row_ends, None, "(n)->(),()")
+        self.same(f(x)[1], np.array([1, 2, 3], "i1"))
+        self.same(f(x.reshape(-1))[1], np.int8(3))
 
     def test_unaligned_and_oddly_strided_operands(self):
         packed = np.zeros((4, 3), [("tag", "u1"), ("x", "f8"), ("y", "f8")])
@@ -153,6 +162,9 @@ class Errors(Case):
             (TypeError, "use axes=", lambda: matmul(x, x.T, axis=0)),
             (TypeError, "axis= and axes=", lambda: row_sum(x, axis=0, axes=[0])),
             (TypeError, "must be an integer, not None", lambda: row_sum(x, axis=None)),
+            (TypeError, "must be an integer, not True", lambda: (row_sum(x, axis=1), row_sum(x, axis=True))),
+            (TypeError, "must be a tuple", lambda: (ends(x, np.zeros(4)), ends(x, out=np.zeros(4)))),
+            (TypeError, "takes 2 inputs", lambda: (dot(x, x), dot(x, out=x))),
             (TypeError, "keepdims= needs", lambda: flip(x, keepdims=True)),
             (TypeError, "unexpected keyword argument 'axsi'", lambda: row_sum(x, axsi=0)),
             (TypeError, "unexpected keyword argument 'where'", lambda: row_sum(x, where=True)),
