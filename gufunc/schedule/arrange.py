@@ -65,7 +65,7 @@ def candidates(kernel: Kernel, geometry: Geometry, machine: Machine, *, strict: 
 
 def _chooser(kernel: Kernel, geometry: Geometry, machine: Machine, strict: bool) -> Chooser:
     call, values = classify(kernel, geometry)
-    row = prepare(kernel, call.sizes, values, machine.cuda and not strict, strict)
+    row = prepare(kernel, call, values, machine.cuda and not strict, strict)
     return (CudaChooser if machine.cuda else CpuChooser)(row, call, values, machine)
 
 

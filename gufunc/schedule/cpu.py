@@ -8,25 +8,28 @@ from collections.abc import Iterator
 
 from gufunc.ir import walk
 from gufunc.ir.affine import plus, times
-from gufunc.ir.nodes import Effect, For, Program, Space, Var
+from gufunc.ir.nodes import Body, Effect, For, Program, Space, Var
 from gufunc.ir.ops import THREAD, const
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.classes import CallClass
-from gufunc.schedule.operands import bind_operands, with_values
+from gufunc.schedule.operands import bind_operands
 from gufunc.schedule.prepare import Row
 from gufunc.schedule.schedule import SERIAL, Kind, Schedule
 from gufunc.transform.bind import ROW, ROWS, SEATS, keep_private, place_scratch
 from gufunc.transform.cut import CHUNKS, cut, in_chunks, outside_loops
-from gufunc.transform.jam import is_uniform, vectorise
+from gufunc.transform.jam import is_uniform
 from gufunc.transform.memory import Inapplicable
 from gufunc.transform.reorder import parallelise
 from gufunc.transform.tasks import MOST_UNROLLED_ROWS, RUN_ROWS, TASK_RUNS, WITHIN, piece_tasks, row_tasks
+from gufunc.transform.tile import find_nest
+from gufunc.transform.vectorise import has_panels, vectorise
 
 _VECTOR = 8  # lanes, for estimates
 _ADJACENT_ROWS = 1024  # at once where they lie side by side: a page of float32
 _SERIAL_ROWS = 4  # at once through a serial loop, to overlap their latencies
 _TASK_COST = 2**20  # estimated instructions in a task: enough to outweigh waking a thread
 _FEW_ROWS = 16  # too few to keep every core of a large machine busy
+_PANEL_ROWS, _LONGEST_STRIP = 16, 32  # a task's share of a loop is a multiple of these
 _MOST_CHUNKS = 256
 _FEWEST_CHUNKS = 3
 _PRIVATE_BYTES = 16384  # of scratch on the stack
@@ -49,7 +52,7 @@ class CpuChooser(Chooser):
         pieces = tuple(loop.counter for loop in self._outermost()) if schedule.kind == Kind.PIECES else ()
         if schedule.kind == Kind.TOGETHER:
             effects = any(isinstance(statement, Effect) for statement in walk.statements(self.row.body))
-            applies = not effects and any(is_uniform(s, walk.assigned(self.row.body)) for s in self.row.body)
+            applies = not effects and _loops_together(self.row.body, walk.assigned(self.row.body))
             applies &= schedule.lanes <= MOST_UNROLLED_ROWS or not self._has_scratch()
         else:
             applies = bool(pieces if schedule.kind == Kind.PIECES else vectors) or schedule == SERIAL
@@ -81,21 +84,36 @@ class CpuChooser(Chooser):
         return any(self.row.buffers[name].space == Space.SCRATCH for name in used)
 
 
+def _loops_together(body: Body, changing: set[Var]) -> bool:
+    """Whether all rows reach some loop, and run it equally often."""
+    uniform = [statement for statement in body if is_uniform(statement, changing)]
+    return any(isinstance(s, For) or any(_loops_together(arm, changing) for arm in walk.bodies(s)) for s in uniform)
+
+
 @functools.lru_cache(maxsize=512)
 def _build(row: Row, call: CallClass, schedule: Schedule, vectors: tuple[Var, ...], pieces: tuple[Var, ...]) -> Program:
     binding = bind_operands(row, call, WITHIN)
     memory, line, together = binding.memory, call.loop_shape[-1], schedule.lanes
-    body = with_values(parallelise(row.body, dict.fromkeys(vectors + pieces, 1), row.verdicts), row, call)
+    body = parallelise(row.body, dict.fromkeys(vectors + pieces, 1), row.verdicts)
+    nests = [find_nest(loop, row.verdicts, memory) for loop in walk.loops(row.body)] if vectors else []
+    panels = {found.rows.counter: found for found in nests if found and has_panels(found, memory)}
     if schedule.kind != Kind.PIECES:
         if together == 1:
             keep_private(memory, _PRIVATE_BYTES)
         seat = plus(times(THREAD, together), WITHIN if together > 1 else 0)
         sizes = place_scratch(memory, seat, times(SEATS, together), apart=True)
-        return binding.program(row.name, [row_tasks(vectorise(body, vectors, memory), binding, line, together)], sizes)
+        return binding.program(
+            row.name, [row_tasks(vectorise(body, vectors, panels, memory), binding, line, together)], sizes
+        )
     loops = [loop for loop in outside_loops(body) if loop.counter in pieces]
     stages = cut(
-        body, loops, lambda loop: in_chunks(loop, 1 if any(walk.loops(loop.body)) else _VECTOR, memory), memory
+        body,
+        loops,
+        lambda loop: in_chunks(
+            loop, _PANEL_ROWS if loop.counter in panels else 1 if any(walk.loops(loop.body)) else _LONGEST_STRIP, memory
+        ),
+        memory,
     )
     sizes = place_scratch(memory, ROW, ROWS)
-    launches = [piece_tasks(vectorise(s.body, vectors, memory), binding, s.pieces or const(1)) for s in stages]
+    launches = [piece_tasks(vectorise(s.body, vectors, panels, memory), binding, s.pieces or const(1)) for s in stages]
     return binding.program(row.name, launches, sizes)

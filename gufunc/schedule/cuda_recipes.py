@@ -10,7 +10,7 @@ from gufunc.ir import walk
 from gufunc.ir.nodes import Body, Expr, For, Launch, Program, Space, Var
 from gufunc.schedule.classes import CallClass
 from gufunc.schedule.geometry import Machine
-from gufunc.schedule.operands import bind_operands, with_values
+from gufunc.schedule.operands import bind_operands
 from gufunc.schedule.prepare import Row
 from gufunc.schedule.schedule import Kind, Schedule
 from gufunc.transform.bind import ROW, ROWS, SEAT, SEATS, Binding, keep_private, place_scratch
@@ -20,6 +20,7 @@ from gufunc.transform.memory import WARP, Inapplicable
 from gufunc.transform.reorder import parallelise
 from gufunc.transform.share import is_parallel, share
 from gufunc.transform.stage import in_registers, in_tiles
+from gufunc.transform.streams import MOST_ELEMENTS
 from gufunc.transform.team import Team
 from gufunc.transform.tile import find_nest, tiled
 
@@ -32,7 +33,7 @@ def build(
 ) -> Program:
     """`depths` is as `parallelise` takes it, with 0 for a loop to be tiled."""
     shared = {counter: depth for counter, depth in depths if depth}
-    body = with_values(parallelise(row.body, shared, row.verdicts), row, call)
+    body = parallelise(row.body, shared, row.verdicts)
     recipe = _Recipe(row, schedule, machine, bind_operands(row, call), dict(depths).keys() - shared)
     steps = {Kind.SERIAL: recipe.serial, Kind.STAGED: recipe.staged, Kind.LANES: recipe.lanes}
     return steps.get(schedule.kind, recipe.chunks)(body)
@@ -88,7 +89,7 @@ class _Recipe:
         def widen(loop: For) -> list[Stage]:
             if loop in nests:
                 return [tiled(nests[loop], self.schedule.tile, self.memory, self.row.strict)]
-            return in_chunks(loop, self.team.lanes, self.memory)
+            return in_chunks(loop, self.team.lanes * MOST_ELEMENTS, self.memory)
 
         self.team.teach(self.memory)
         stages = cut(body, loops, widen, self.memory)

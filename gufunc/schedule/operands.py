@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus, polynomial, times
-from gufunc.ir.nodes import INDEX, Assign, Body, Expr, Load, Stmt, Var
+from gufunc.ir.nodes import INDEX, Assign, Body, Expr, Stmt, Var
 from gufunc.ir.ops import const, op
 from gufunc.schedule.classes import CallClass
 from gufunc.schedule.prepare import Row
@@ -52,7 +52,7 @@ def bind_operands(row: Row, call: CallClass, within: Expr = const(0)) -> Binding
         *strides,
         *sizes,
         *call.loop_shape,
-        *_by_value(row, call).values(),
+        *row.by_value,
         ROWS,
         SEATS,
         RUN_ROWS,
@@ -60,17 +60,6 @@ def bind_operands(row: Row, call: CallClass, within: Expr = const(0)) -> Binding
         CHUNKS,
     }
     return Binding(memory, locate, frozenset(parameters), seated=False)
-
-
-def with_values(body: Body, row: Row, call: CallClass) -> Body:
-    """`body`, reading each by-value operand from its parameter."""
-    values = _by_value(row, call)
-    return walk.redirect(body, lambda element: values.get(element, element))
-
-
-def _by_value(row: Row, call: CallClass) -> dict[Load, Var]:
-    chosen = [buffer for buffer, operand in zip(row.operands, call.operands) if operand.by_value]
-    return {Load(buffer.name, (), buffer.dtype): Var(buffer.name, buffer.dtype) for buffer in chosen}
 
 
 def _loop_indices(call: CallClass) -> tuple[Body, list[Expr]]:

@@ -10,9 +10,9 @@ from gufunc.analysis.facts import Facts
 from gufunc.analysis.loops import Verdict, judge
 from gufunc.ir import walk
 from gufunc.ir.evaluate import EXACT, evaluate
-from gufunc.ir.nodes import Body, Buffer, Effect, Expr, If, Kernel, Op, Raise, Space, Var, size
+from gufunc.ir.nodes import Body, Buffer, Effect, Expr, If, Kernel, Load, Op, Raise, Space, Var, size
 from gufunc.ir.ops import COMPARISONS, FALSE, TRUE, const, is_op
-from gufunc.schedule.classes import SizeClass, capacities, facts_of
+from gufunc.schedule.classes import CallClass, SizeClass, capacities, facts_of
 from gufunc.transform.contract import contract
 from gufunc.transform.promote import promote_in_loops, promote_scalars
 from gufunc.transform.simplify import reduced, simplify, tidy
@@ -31,17 +31,20 @@ class Row:
     facts: Facts
     verdicts: Mapping[Var, Verdict]
     strict: bool
+    by_value: tuple[Var, ...]  # the operands that are parameters
 
     @property
     def operands(self) -> list[Buffer]:
         return [buffer for buffer in self.buffers.values() if buffer.space == Space.OPERAND]
 
 
-def prepare(kernel: Kernel, sizes: tuple[SizeClass, ...], values: Mapping[str, int], fuses: bool, strict: bool) -> Row:
+def prepare(kernel: Kernel, call: CallClass, values: Mapping[str, int], fuses: bool, strict: bool) -> Row:
     """Checks on sizes alone are settled here, so that a kernel whose shapes are right cannot raise."""
-    row = _prepared(kernel, sizes, (), fuses, strict)
+    sizes, pairs = call.sizes, zip(kernel.buffers, call.operands)
+    by_value = tuple(Var(buffer.name, buffer.dtype) for buffer, operand in pairs if operand.by_value)
+    row = _prepared(kernel, sizes, by_value, (), fuses, strict)
     outcomes = tuple((test, bool(evaluate(test, values))) for test in _size_checks(row.body, sizes))
-    return _prepared(kernel, sizes, outcomes, fuses, strict) if outcomes else row
+    return _prepared(kernel, sizes, by_value, outcomes, fuses, strict) if outcomes else row
 
 
 def _size_checks(body: Body, sizes: tuple[SizeClass, ...]) -> list[Expr]:
@@ -59,10 +62,20 @@ def _size_checks(body: Body, sizes: tuple[SizeClass, ...]) -> list[Expr]:
 
 
 @functools.lru_cache(maxsize=512)
-def _prepared(kernel: Kernel, sizes: tuple[SizeClass, ...], outcomes: Outcomes, fuses: bool, strict: bool) -> Row:
+def _prepared(
+    kernel: Kernel,
+    sizes: tuple[SizeClass, ...],
+    by_value: tuple[Var, ...],
+    outcomes: Outcomes,
+    fuses: bool,
+    strict: bool,
+) -> Row:
     facts = facts_of(sizes)
     fixed: dict[Var, Expr] = {each.var: const(each.least) for each in sizes if each.least == each.most}
-    body = structure(walk.substitute_all(kernel.body, fixed))
+    values = {Load(var.name, (), var.dtype): var for var in by_value}
+    body = structure(
+        walk.redirect(walk.substitute_all(kernel.body, fixed), lambda element: values.get(element, element))
+    )
     body = simplify(promote_scalars(contract(body) if fuses else body, kernel.buffers), facts)
     equal = _equal_sizes(outcomes)
     settled = {test: TRUE if holds else FALSE for test, holds in outcomes}
@@ -75,7 +88,7 @@ def _prepared(kernel: Kernel, sizes: tuple[SizeClass, ...], outcomes: Outcomes, 
 
     buffers = {buffer.name: sized(buffer) for buffer in kernel.buffers}
     body = simplify(promote_in_loops(tidy(body, facts), buffers, facts), facts)
-    return Row(kernel.name, buffers, body, facts, judge(body, buffers, facts, strict), strict)
+    return Row(kernel.name, buffers, body, facts, judge(body, buffers, facts, strict), strict, by_value)
 
 
 def _equal_sizes(outcomes: Outcomes) -> dict[Var, Expr]:

@@ -12,7 +12,7 @@ from gufunc.ir.nodes import BOOL, INDEX, Assign, Body, Effect, Expr, Fold, For, 
 from gufunc.ir.ops import TRUE, all_of, const, op
 from gufunc.transform.memory import Memory, assign, put
 from gufunc.transform.partial import bin_seeds, into_bin
-from gufunc.transform.streams import MOST_ELEMENTS, origin
+from gufunc.transform.streams import origin
 
 CHUNK, CHUNKS = Var("chunk.index", INDEX), Var("chunk.count", INDEX)
 
@@ -96,11 +96,11 @@ def _connected(stages: list[Stage], opening: Body, memory: Memory) -> list[Stage
     return result[::-1]
 
 
-def in_chunks(loop: For, lanes: int, memory: Memory) -> list[Stage]:
-    """Each team takes a run of the iterations. A scan first finds what each run adds, and so where it starts."""
+def in_chunks(loop: For, grain: int, memory: Memory) -> list[Stage]:
+    """Cuts at multiples of `grain`. A scan first finds what each chunk adds, and so where each starts."""
     folds = loop.folds or ()
     scans = tuple(fold for fold in folds if fold.scan)
-    bounds, piece = _chunk_of(loop, lanes, memory)
+    bounds, piece = _chunk_of(loop, grain, memory)
     stages, starts = [], tuple[Stmt, ...]()
     if scans:
         totals, prefixes = _Partials(scans, memory), _Partials(scans, memory)
@@ -117,8 +117,8 @@ def in_chunks(loop: For, lanes: int, memory: Memory) -> list[Stage]:
     return [*stages, Stage((*bounds, *starts, *clear, piece, *plain.save(CHUNK)), CHUNKS), Stage(merge)]
 
 
-def _chunk_of(loop: For, lanes: int, memory: Memory) -> tuple[Body, For]:
-    first, grain = origin(loop.start, memory.facts), lanes * MOST_ELEMENTS
+def _chunk_of(loop: For, grain: int, memory: Memory) -> tuple[Body, For]:
+    first = origin(loop.start, memory.facts)
     share, begin = memory.fresh("share"), memory.fresh("begin")
     memory.facts = memory.facts.given(share, 0, multiple=grain)
     memory.facts = memory.facts.given(begin, 0, multiple=grain)

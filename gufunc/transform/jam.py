@@ -6,27 +6,21 @@ What is left innermost is a short loop over private arrays, which LLVM turns int
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 
 from gufunc.analysis.liveness import exposed
 from gufunc.ir import walk
-from gufunc.ir.affine import minus, plus, times
-from gufunc.ir.nodes import Assign, Body, Expr, Fold, For, Load, Space, Stmt, Var, While
-from gufunc.ir.ops import const, op
+from gufunc.ir.nodes import Assign, Body, Expr, For, If, Load, Space, Stmt, Var, While
 from gufunc.transform.memory import Memory, assign, put
-
-# Iterations at once, by the most that the loop may have. Several vectors hide the latency of an addition.
-_LANES = (4, 1), (8, 4), (64, 8), (256, 16)
-_MOST_LANES = 32
-_MOST_JAMMED = 16  # around another loop, whose accumulators must stay in registers
 
 
 def is_uniform(statement: Stmt, changing: Collection[Var]) -> bool:
-    """Whether `statement` is a loop that runs alike whatever `changing` holds."""
-    if not isinstance(statement, For) or walk.breaks(statement.body):
+    """Whether `statement` is a loop or a branch that runs alike whatever `changing` holds."""
+    if not isinstance(statement, For | If) or (isinstance(statement, For) and walk.breaks(statement.body)):
         return False
-    return not any(var in changing for var in walk.variables(statement.start, statement.stop))
+    heads = walk.operands(statement)
+    return not walk.loads(*heads) and not any(var in changing for var in walk.variables(*heads))
 
 
 def can_jam(body: Body, counter: Var) -> bool:
@@ -36,7 +30,7 @@ def can_jam(body: Body, counter: Var) -> bool:
     def open_(part: Body) -> bool:
         rest = tuple(statement for statement in part if not is_uniform(statement, changing))
         closed = any(isinstance(statement, For | While) for statement in walk.statements(rest))
-        return not closed and all(open_(s.body) for s in part if isinstance(s, For))
+        return not closed and all(open_(inner) for statement in part for inner in walk.bodies(statement))
 
     return open_(body)
 
@@ -63,21 +57,27 @@ class Jam:
         own = {*kept, *(_varying(body) & self._crossing(body, changing))}
         return self._jammed(body, changing, own)
 
-    def _pieces(self, body: Body, changing: set[Var]) -> list[For | Body]:
-        pieces: list[For | Body] = []
+    def _pieces(self, body: Body, changing: set[Var]) -> list[Stmt | Body]:
+        """The uniform statements, and the runs of others between them."""
+        pieces: list[Stmt | Body] = []
         for uniform, group in itertools.groupby(body, lambda statement: is_uniform(statement, changing)):
-            pieces += [loop for loop in group if isinstance(loop, For)] if uniform else [tuple(group)]
+            pieces += group if uniform else [tuple(group)]
         return pieces
 
     def _crossing(self, body: Body, changing: set[Var]) -> set[Var]:
-        pieces = self._pieces(body, changing)
-        return set().union(*(self._crossing(p.body, changing) if isinstance(p, For) else exposed(p) for p in pieces))
+        found: set[Var] = set()
+        for piece in self._pieces(body, changing):
+            if isinstance(piece, tuple):
+                found |= exposed(piece)
+            else:
+                found.update(*(self._crossing(inner, changing) for inner in walk.bodies(piece)))
+        return found
 
     def _jammed(self, body: Body, changing: set[Var], own: set[Var]) -> Body:
         result = []
         for piece in self._pieces(body, changing):
-            if isinstance(piece, For):
-                result.append(replace(piece, body=self._jammed(piece.body, changing, own)))
+            if not isinstance(piece, tuple):
+                result.append(walk.with_bodies(piece, lambda inner: self._jammed(inner, changing, own)))
                 continue
             saved = walk.in_order(_varying(piece) & own)
             save = tuple(put(self.cell(var), var) for var in saved)
@@ -86,57 +86,3 @@ class Jam:
                 replace(self.lanes, body=(*self.enter, *assign(restored, map(self.cell, restored)), *piece, *save))
             )
         return tuple(result)
-
-
-def vectorise(body: Body, chosen: Collection[Var], memory: Memory) -> Body:
-    """Runs each `chosen` parallel loop several iterations at a time, and every other loop as it stands."""
-
-    def change(statement: Stmt) -> Body:
-        if not isinstance(statement, For) or statement.folds is None:
-            return (statement,)
-        serial = replace(statement, folds=None)
-        nested = any(isinstance(inner, For) for inner in statement.body)
-        length = memory.facts.ceiling(minus(statement.stop, statement.start))
-        lanes = next((lanes for most, lanes in _LANES if length is not None and length <= most), _MOST_LANES)
-        if nested:
-            lanes = min(_MOST_JAMMED, 1 << max(1, length or _MOST_JAMMED).bit_length() - 1)
-        # LLVM vectorises a plain map by itself.
-        if statement.counter not in chosen or lanes == 1 or not (statement.folds or nested):
-            return (serial,)
-        return _in_lanes(serial, statement.folds, lanes, memory)
-
-    return walk.rewrite_statements(body, change)
-
-
-def _in_lanes(loop: For, folds: tuple[Fold, ...], lanes: int, memory: Memory) -> Body:
-    first, lane, end = memory.fresh("first"), memory.fresh("lane"), memory.fresh("end")
-    jam = Jam(For(lane, const(0), const(lanes), ()), lanes, (Assign(loop.counter, plus(first, lane)),), memory)
-    state = [var for fold in folds for var in fold.state]
-    incoming = {var: memory.fresh(f"{var.name}.incoming", var.dtype) for var in state}
-    seeds = tuple(put(jam.cell(var), seed) for fold in folds for var, seed in zip(fold.state, fold.seed))
-    whole = times(op("idiv", op("max", minus(loop.stop, loop.start), 0), lanes), lanes)
-    return (
-        Assign(end, plus(loop.start, whole)),
-        *assign(incoming.values(), state),
-        replace(jam.lanes, body=seeds),
-        For(first, loop.start, end, jam.run(loop.body, state), const(lanes)),
-        *_merged(folds, jam, incoming),
-        replace(loop, start=end),
-    )
-
-
-def _merged(folds: tuple[Fold, ...], jam: Jam, incoming: Mapping[Var, Var]) -> Body:
-    """Halves the lanes until one is left, and joins that to the incoming state."""
-    state, other = [var for fold in folds for var in fold.state], [var for fold in folds for var in fold.other]
-    combine, lane = tuple(statement for fold in folds for statement in fold.combine), jam.lanes.counter
-    steps = []
-    for level in range(1, jam.room.bit_length()):
-        half = jam.room >> level
-        loads = *assign(state, map(jam.cell, state)), *assign(other, (jam.cell(var, plus(lane, half)) for var in state))
-        steps.append(For(lane, const(0), const(half), (*loads, *combine, *(put(jam.cell(var), var) for var in state))))
-    return (
-        *steps,
-        *assign(other, (jam.cell(var, const(0)) for var in state)),
-        *assign(state, incoming.values()),
-        *combine,
-    )
