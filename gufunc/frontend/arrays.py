@@ -336,6 +336,8 @@ def probe(code: Emitter, at: Callable[[Index], Scalar], rank: int) -> Element:
 def store_results(code: Emitter, outputs: Sequence[Array], returned: Value) -> list[Scalar | Array]:
     """Stores what a kernel returned in its outputs, and gives the value of each."""
     values = returned if isinstance(returned, tuple) and len(outputs) > 1 else (returned,)
+    if isinstance(returned, Unusable) and returned.raised:
+        return [scalars.number(0.0)] * len(outputs)
     if isinstance(returned, Unusable):
         raise code.wrong(returned.reason, "Return the same kind of value on every path.")
     if returned is None or len(values) != len(outputs):

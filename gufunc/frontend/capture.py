@@ -216,4 +216,4 @@ def _describe(value: Any, seen: dict[int, int]) -> Any:
             return _describe(tuple(value.items()), seen)
     if dataclasses.is_dataclass(value):
         return type(value).__name__, _describe(vars(value), seen)
-    return f"{value.__module__}.{value.__name__}" if isinstance(value, FunctionType | type(np.sum)) else repr(value)
+    return f"{getattr(value, '__module__', '')}.{value.__name__}" if callable(value) else repr(value)

@@ -58,6 +58,7 @@ class Emitter:
         self.site: tuple[Hashable, ...] = ()  # the syntax nodes being lowered, outermost first
         self.active: list[Any] = []  # the functions being inlined
         self.effects = 0  # how many have been emitted
+        self.last_error = ""
         self.ledger = Ledger(stored)
         self.facts = sizes.Facts()
         self.sizes: set[Var] = set()  # of the core dimensions
@@ -169,6 +170,8 @@ class Emitter:
             yield tuple(stack.enter_context(self.loop(ZERO, n)) if always or n != ONE else ZERO for n in shape)
 
     def fail(self, action: Raise, numbers: tuple[Expr, ...]) -> None:
+        pieces = (piece if isinstance(piece, str) else "..." for argument in action.arguments for piece in argument)
+        self.last_error = f"{action.exception.__name__}: {''.join(pieces)}".partition("\n")[0]
         self.emit(Effect, action, numbers)
         self.emit(Exit, KERNEL)
 

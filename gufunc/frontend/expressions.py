@@ -61,7 +61,8 @@ class Expressions:
         with self.at(node):
             value = self._evaluate(node)
             if isinstance(value, Unusable):
-                raise self.code.outside(value.reason, "Give it one kind of value on every path, or use two names.")
+                fix = "Give it one kind of value on every path, or use two names."
+                raise self.code.outside(value.reason, "Check its arguments." if value.raised else fix)
             return value
 
     def _evaluate(self, node: ast.expr) -> Value:
@@ -94,7 +95,7 @@ class Expressions:
             case ast.IfExp(test, then, otherwise):
                 return self._either(self.test(test), lambda: self.evaluate(then), lambda: self.evaluate(otherwise))
             case ast.Call():
-                return self._call(node)
+                return self.call(node)
             case ast.JoinedStr(parts):
                 return text.joined(code, self.sequence(parts))
             case ast.FormattedValue(value, _, spec):
@@ -180,7 +181,7 @@ class Expressions:
         code.emit(If, test, *(body for body, _ in paths))
         return joins.join_values(code, "value", paths)
 
-    def _call(self, node: ast.Call) -> Value:
+    def call(self, node: ast.Call) -> Value:
         callee, *values = self.sequence([node.func, *node.args, *(keyword.value for keyword in node.keywords)])
         count = len(values) - len(node.keywords)
         keywords: dict[str, Value] = {}

@@ -154,6 +154,10 @@ def _over_rows(
             everything.append(arrays.allocate(code, full, Element.of(dtype), name))
             arrays.assign(code, everything[-1], scalars.number(0))
     results = everything[len(inputs) :]
+    for result, loop in zip(given, loops[len(inputs) :]):
+        arrays.require_shape(
+            code, result, shape + result.shape[len(loop) :], f"an output of `{name}` has a wrong shape"
+        )
     spread = [
         arrays.broadcast_to(code, array, shape + array.shape[array.ndim - len(core) :])
         for array, core in zip(everything, inputs + outputs)

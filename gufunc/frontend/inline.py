@@ -14,7 +14,7 @@ from gufunc.frontend.expressions import Closure, Keywords
 from gufunc.frontend.frozen import Error, Foreign, Function, Partial, Typed, Ufunc
 from gufunc.frontend.library.registry import Intrinsic, Method
 from gufunc.frontend.loops import Frame
-from gufunc.frontend.values import Element, Raised, Scalar, Value, describe
+from gufunc.frontend.values import Element, Raised, Scalar, Unusable, Value, describe
 from gufunc.ir.nodes import Block, Var
 
 # A function may be passed to itself a few levels deep without being recursive.
@@ -102,7 +102,9 @@ def inline(frame: Frame, defaults: dict[str, Value], arguments: tuple[Value, ...
             frame.leave(None)
     code.active.pop()
     code.emit(Block, frame.label, body)
-    return joins.join_values(code, "result", frame.returns) if frame.returns else None
+    if not frame.returns:
+        return Unusable(f"this call has no result, since it always raises {code.last_error}", raised=True)
+    return joins.join_values(code, "result", frame.returns)
 
 
 def _bound(

@@ -19,7 +19,7 @@ from gufunc.frontend.frozen import Function
 from gufunc.frontend.interface import Interface
 from gufunc.frontend.liveness import own_nodes
 from gufunc.frontend.promotion import Nominal
-from gufunc.frontend.values import Array, Element, Scalar, describe
+from gufunc.frontend.values import Array, Element, Scalar, Unusable, describe
 from gufunc.ir import walk
 from gufunc.ir.nodes import INDEX, Block, Body, Buffer, Kernel, Space
 
@@ -147,7 +147,8 @@ def _attempt(subject: Subject, elements: list[Element], stored: set[Hashable], i
             code.results[name] = []
     if returns:
         return Attempt(code, arrays.store_results(code, outputs, code.call(function, *arguments)))
-    if (returned := code.call(function, *arguments, *outputs)) is not None:
+    returned = code.call(function, *arguments, *outputs)
+    if returned is not None and not (isinstance(returned, Unusable) and returned.raised):
         raise code.wrong(f"the kernel returns {describe(returned)}, which would be lost", _STRAY)
     return Attempt(code, [])
 

@@ -107,8 +107,10 @@ def _code_point(value: Value) -> Expr | int:
 
 
 def _dtype_name(value: Value) -> str | None:
+    if isinstance(value, Element):
+        return value.dtype.name
     try:
-        return None if value is None else np.dtype(value.dtype if isinstance(value, Element) else value).name
+        return np.dtype(value).name if isinstance(value, str | type) else None
     except TypeError:
         return None
 

@@ -6,6 +6,7 @@ import __future__
 import ast
 import dis
 import functools
+import inspect
 import linecache
 import warnings
 from collections.abc import Iterator
@@ -54,11 +55,13 @@ def fingerprint(code: CodeType) -> tuple[Any, ...]:
 def find_source(function: FunctionType) -> Source | None:
     """The function's source, or None if Python has none or the file has since changed."""
     code = function.__code__
-    found = _search(code, linecache.getlines(code.co_filename, function.__globals__))
-    if found is None:
-        linecache.checkcache(code.co_filename)
-        found = _search(code, linecache.getlines(code.co_filename, function.__globals__))
-    return found
+    # The lines that Python has cached may be older or newer than the function.
+    if found := _search(code, linecache.getlines(code.co_filename, function.__globals__)):
+        return found
+    try:
+        return _search(code, inspect.findsource(function)[0])
+    except OSError:
+        return None
 
 
 def _search(code: CodeType, lines: list[str]) -> Source | None:

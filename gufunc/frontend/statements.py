@@ -16,7 +16,7 @@ from gufunc.frontend.joins import Edge
 from gufunc.frontend.liveness import liveness
 from gufunc.frontend.promotion import computing
 from gufunc.frontend.source import Definition
-from gufunc.frontend.values import Array, Element, Listed, Raised, Scalar, Value, describe
+from gufunc.frontend.values import Array, Element, Listed, Raised, Scalar, Unusable, Value, describe
 from gufunc.ir import walk
 from gufunc.ir.nodes import Assign, Const, Exit, If, Var
 from gufunc.ir.ops import FALSE
@@ -55,6 +55,13 @@ class Statements(Expressions):
     def _run(self, node: ast.stmt) -> None:
         code = self.code
         match node:
+            case ast.Expr(ast.Call() as call) | ast.Return(ast.Call() as call):
+                with self.at(call):
+                    result = self.call(call)
+                if isinstance(result, Unusable) and result.raised:
+                    self.reachable = False
+                elif isinstance(node, ast.Return):
+                    self.leave(result)
             case ast.Expr(value):
                 self.evaluate(value)
             case ast.Assign(targets, value):
@@ -188,7 +195,7 @@ class Statements(Expressions):
             return self.assign(node.target, operators.operate(code, ufunc, current, value))
         container, key = self.sequence([node.target.value, node.target.slice])
         key = code.hold(key)
-        if views.is_mask(key) and isinstance(node.value, ast.Name | ast.Constant):
+        if isinstance(container, Array) and views.is_mask(key) and isinstance(node.value, ast.Name | ast.Constant):
             if isinstance(value := self.evaluate(node.value), Scalar) and key.ndim == container.ndim:
                 arrays.require_shape(code, key, container.shape, "a boolean index does not match the array")
                 return arrays.assign(code, container, self._updated(ufunc, container, value), where=key)

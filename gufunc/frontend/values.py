@@ -175,6 +175,7 @@ class Unusable:
     """A variable that cannot be read here."""
 
     reason: str
+    raised: bool = False  # it is the result of a call that never returns
 
 
 def describe(value: Value) -> str:

@@ -8,7 +8,6 @@ from gufunc.ir.nodes import Effect, Space
 from tests.frontend.harness import agree, data, lowered
 from tests.support import build, cpu_only
 
-
 WEIGHTS = np.array([[1, 2, 3], [4, 5, 6]], np.int16)
 
 

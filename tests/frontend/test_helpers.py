@@ -14,7 +14,6 @@ from gufunc.errors import OutsideLanguage
 from tests.frontend.harness import agree, data, lowered
 from tests.support import TARGET, build, cpu_only, cuda_only
 
-
 TABLE = np.array([1.0, 10.0, 100.0])
 SETTINGS = collections.namedtuple("Settings", "gain taps")(3, (0.25, 0.5))
 LOOKUP = {"offset": 2.5, "order": [2, 0, 1]}

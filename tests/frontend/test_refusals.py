@@ -86,4 +86,5 @@ class Refusals(unittest.TestCase):
         self.refused(growing, OutsideLanguage, "list has no `append`", "values.append")
         self.refused(lambda a: np.fft.fft(a), OutsideLanguage, "`fft` cannot be called", "np.fft.fft(a)")
         self.refused(lambda a: a.sum(where=a > 0), OutsideLanguage, "'where'", "a.sum(where")
+        self.refused(lambda a: np.quantile(a, 2) + 1, OutsideLanguage, "always raises ValueError", "np.quantile")
         self.refused(lambda a: factorial(a[0]), OutsideLanguage, "recursive", "factorial(n - 1)")

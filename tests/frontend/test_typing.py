@@ -14,7 +14,6 @@ from gufunc.ir import walk
 from tests.frontend.harness import agree, data, lowered
 from tests.support import build, cpu_only, needs
 
-
 DTYPES = [np.dtype(name) for name in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split()]
 
 

@@ -67,8 +67,9 @@ def _tabulated(code: Emitter, shape: Index, at: Value) -> Scalar | Array:
 
 
 @intrinsic()
-def lines(code: Emitter, array: Array, axis: Value) -> Items:
-    """The one-dimensional views of `array` that run along `axis`."""
+def lines(code: Emitter, a: Value, axis: Value) -> Items:
+    """The one-dimensional views of `a` that run along `axis`."""
+    array = arrays.as_array(code, a)
     along = axis_number(code, axis, array.ndim)
     others = [number for number in range(array.ndim) if number != along]
     shape = tuple(array.shape[number] for number in others)

@@ -22,6 +22,7 @@ from gufunc.frontend import (
     views,
 )
 from gufunc.frontend.emitter import Emitter
+from gufunc.frontend.library.dtypes import parsed
 from gufunc.frontend.library.registry import Intrinsic, implements, intrinsic
 from gufunc.frontend.scalars import ONE, ZERO, build, cast, python_number
 from gufunc.frontend.values import Array, Character, Index, Items, Listed, Range, Scalar, Text, Value, describe
@@ -41,9 +42,11 @@ def length(code: Emitter, value: Value) -> Scalar:
 
 
 @intrinsic(range)
-def make_range(code: Emitter, first: Value, stop: Value = None, step: Value = None, /) -> Range:
-    given = [arrays.as_bound(code, each) for each in (first, stop, step) if each is not None]
-    bounds = Range(*([ZERO, *given, ONE] if stop is None else [*given, ONE][:3]))
+def make_range(code: Emitter, first: Value, *rest: Value) -> Range:
+    if len(rest) > 2:
+        raise code.wrong("`range` takes at most 3 arguments")
+    given = [arrays.as_bound(code, each) for each in (first, *rest)]
+    bounds = Range(*([*given, ONE][:3] if rest else [ZERO, *given, ONE]))
     code.guard(scalars.negate(code.facts.differs(bounds.step, ZERO)), ValueError, "range() arg 3 must not be zero")
     return bounds
 
@@ -127,7 +130,7 @@ def to_int(code: Emitter, value: Value = scalars.number(0)) -> Scalar:
 
 @intrinsic(float)
 def to_float(code: Emitter, value: Value = scalars.number(0)) -> Scalar:
-    x = scalars.number(float(value)) if isinstance(value, str) else real_number(code, value)
+    x = parsed(code, value) if isinstance(value, str) else real_number(code, value)
     return python_result(x.expr if x.dtype.kind == "f" else cast(x.expr, promotion.FLOAT64), x)
 
 
@@ -259,7 +262,10 @@ def write(code: Emitter, *values: Value, sep: Value = " ", end: Value = "\n", fl
 
 
 def _operator(node: type[ast.AST]) -> Intrinsic:
-    return Intrinsic(lambda code, *operands: operators.operate(code, operators.UFUNCS[node], *operands))
+    ufunc = operators.UFUNCS[node]
+    if ufunc.nin == 1:
+        return Intrinsic(lambda code, a: operators.operate(code, ufunc, a))
+    return Intrinsic(lambda code, a, b: operators.operate(code, ufunc, a, b))
 
 
 _OPERATORS: dict[str, type[ast.AST]] = {
@@ -274,4 +280,4 @@ _OPERATORS |= {"lt": ast.Lt, "le": ast.LtE, "gt": ast.Gt, "ge": ast.GtE, "eq": a
 _OPERATORS |= {"invert": ast.Invert, "pos": ast.UAdd, "lshift": ast.LShift, "rshift": ast.RShift}
 for _name, _node in _OPERATORS.items():
     implements(getattr(operator, _name))(_operator(_node))
-implements(pow)(Intrinsic(lambda code, base, exp: operators.operate(code, np.power, base, exp)))
+implements(pow)(_operator(ast.Pow))

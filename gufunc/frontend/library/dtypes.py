@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.frontend import arrays, elementwise, promotion, scalars
+from gufunc.frontend import arrays, elementwise, infer, promotion, scalars
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.library.registry import Intrinsic, intrinsic
 from gufunc.frontend.promotion import COMPLEX128, FLOAT64
@@ -33,10 +33,20 @@ def as_element(code: Emitter, value: Value, default: Element | None = None) -> E
     )
 
 
+def parsed(code: Emitter, text: str) -> Scalar:
+    """`float("nan")`."""
+    try:
+        return scalars.number(float(text))
+    except ValueError:
+        raise code.wrong(f"{text!r} is not a number") from None
+
+
 @intrinsic()
 def convert(code: Emitter, element: Element, value: Value = scalars.number(0)) -> Scalar | Array:
     """`np.float32(value)`."""
-    operand = scalars.number(float(value)) if isinstance(value, str) else arrays.as_operand(code, value)
+    operand = parsed(code, value) if isinstance(value, str) else arrays.as_operand(code, value)
+    if element.nominal == infer.NOTHING:  # the type of an output that these very values decide
+        element = Element(element.dtype, elementwise.nominal_type(operand))
     if isinstance(operand, Array):
         return arrays.copied(code, operand, element)
     return Scalar(arrays.convert(code, operand, element), element.nominal)
@@ -90,12 +100,12 @@ def iinfo(code: Emitter, dtype: Value) -> np.iinfo[Any]:
 
 
 @intrinsic(np.result_type, np.promote_types)
-def result_type(code: Emitter, *values: Value) -> Element:
+def result_type(code: Emitter, first: Value, *others: Value) -> Element:
     operands = [
         arrays.as_operand(code, each)
         if isinstance(each, Scalar | Array | tuple)
         else scalars.converted(scalars.ZERO, as_element(code, each))
-        for each in values
+        for each in (first, *others)
     ]
     return elementwise.result_element(operands)
 
@@ -122,6 +132,8 @@ def is_instance(code: Emitter, value: Value, classes: Value) -> Scalar:
     def matches(cls: Value) -> bool:
         if isinstance(cls, tuple):
             return any(map(matches, cls))
+        if not isinstance(cls, type | Element):
+            raise code.outside(f"`isinstance` takes Python's and NumPy's types in a kernel, and got {describe(cls)}")
         if not isinstance(value, Scalar):
             kinds: dict[Any, Any] = {np.ndarray: Array, str: str | Text, tuple: tuple}
             return isinstance(value, kinds.get(cls, ()))

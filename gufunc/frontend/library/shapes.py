@@ -143,6 +143,8 @@ def sliding_window_view(code: Emitter, x: Value, window_shape: Value) -> Array:
 @intrinsic(np.concatenate)
 def concatenate(code: Emitter, parts: Value, axis: Value = scalars.number(0)) -> Array:
     given = [arrays.as_array(code, each) for each in iteration.unpacked(code, parts)]
+    if not given:
+        raise code.wrong("there are no arrays to join")
     given = [operators.flattened(code, each) for each in given] if axis is None else given
     along = 0 if axis is None else axis_number(code, axis, given[0].ndim)
     if any(each.ndim != given[0].ndim for each in given):
