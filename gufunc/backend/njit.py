@@ -50,7 +50,6 @@ class _Caller:
     def _function(self, *lines: str, **names: Any) -> Any:
         """Numba wants the parameters spelled out."""
         parameters = ", ".join([*self.inputs, *(f"{name}=None" for name in self.outputs)])
-        names["__name__"] = __name__
         exec(f"def call({parameters}):\n    " + "\n    ".join(lines), names)
         return names["call"]
 
@@ -85,7 +84,7 @@ class _Caller:
         scalars = [None if k is None or k in WEAK or isinstance(k, types.Array) else as_dtype(k) for k in kinds]
         results = [f"made[{fresh.index(k)}]" if k in fresh else name for k, name in enumerate(self.outputs)]
         return self._function(
-            "with objmode(made=made_type):",
+            "with objmode(made=made_type):" if fresh else "with objmode():",
             f"    made = bridge({self._names})",
             f"return {', '.join(results)}",
             objmode=numba.objmode,

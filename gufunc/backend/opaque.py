@@ -6,7 +6,7 @@ import contextlib
 import importlib
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
@@ -19,12 +19,13 @@ from numba.np.numpy_support import as_dtype
 
 from gufunc.backend.listing import Listing
 from gufunc.backend.rows import RowFunction, Typing
+from gufunc.backend.stores import stores_through
 from gufunc.frontend import Captured
 from gufunc.frontend.interface import Parameter
 from gufunc.options import Options
 
 THAWED = "gufunc.captured"  # the module that a captured function claims to come from
-Jit = Callable[[FunctionType], Any]
+Jit = Callable[[Callable[..., Any]], Any]
 
 
 def jitted(captured: Captured, options: Options) -> Any:
@@ -38,24 +39,27 @@ def infer(row: RowFunction, options: Options) -> Typing:
     parameters = inputs if row.returns else inputs + outputs
     function = jitted(row.captured, options)
 
-    def result(read_only: range) -> types.Type:
-        kinds = tuple(_numba_type(each, k in read_only) for k, each in enumerate(parameters))
-        return function.typingctx.resolve_function_type(numba.typeof(function), kinds, {}).return_type
+    def kinds(read_only: Container[int]) -> tuple[types.Type, ...]:
+        return tuple(_numba_type(each, k in read_only) for k, each in enumerate(parameters))
 
-    def writes(positions: range) -> bool:
-        try:
+    def result(read_only: Container[int]) -> types.Type:
+        return function.typingctx.resolve_function_type(numba.typeof(function), kinds(read_only), {}).return_type
+
+    def writes(positions: Container[int]) -> bool:
+        with contextlib.suppress(Exception):  # `a += 1` fails with an AttributeError
             result(positions)
-        except errors.NumbaError:
-            return True
-        return False
+            return False
+        return True
 
     with _refusing(row, "Numba"):
         function.typingctx.refresh()
         function.targetctx.refresh()
-        written = writes(range(len(inputs)))
-        returned = result(range(0 if written else len(inputs)))
-        arrays = [k for k, each in enumerate(inputs) if written and not each.scalar]
-        positions = frozenset(k for k in arrays if writes(range(k, k + 1)))
+        arrays = [k for k, each in enumerate(inputs) if not each.scalar or np.dtype(each.dtype).names]
+        read_only = () if writes(arrays) else arrays
+        returned = result(read_only)
+        positions = frozenset(
+            k for k in arrays if (not read_only and writes([k])) or stores_through(function, kinds(read_only), k)
+        )
     if not row.returns and returned != types.none:
         raise row.refusal("it returns a value, which would be lost", "Store the value in the output: out[0] = ...")
     found = _returned_dtypes(row, returned) if row.returns else [None] * len(outputs)
@@ -78,7 +82,7 @@ def for_cpu(row: RowFunction, options: Options, tag: str) -> Any:
 def cubin(row: RowFunction, options: Options, listing: Listing, capability: tuple[int, int]) -> bytes:
     cuda, fastmath = importlib.import_module("gufunc.backend.cuda"), bool(options.fastmath)
 
-    def jit(function: FunctionType) -> Any:
+    def jit(function: Callable[..., Any]) -> Any:
         return cuda.device_function(function, fastmath=fastmath)
 
     replacements = {

@@ -58,6 +58,18 @@ class Running(unittest.TestCase):
         with self.assertRaisesRegex(ValueError, "writes to argument 0, which is read-only"):
             f(items, rate, out=np.zeros(3))
 
+    @cpu_only
+    def test_every_way_of_writing_to_an_input_is_seen(self):
+        plain, records = np.ones(3), np.ones(3, ITEM)
+        plain.flags.writeable = records.flags.writeable = False
+        writes = [(plain, "a += 1"), (plain, "a.flat[0] = 2"), (plain, "np.ascontiguousarray(a)[0] = 2")]
+        for a, line in [*writes, (records, "clear(a[0])")]:
+            f = build(without_source(f"def clear(x): x.price = 0\ndef kernel(a, res): {line}"), None, "(n)->()")
+            with self.subTest(line), self.assertRaisesRegex(ValueError, "writes to argument 0"):
+                f(a, out=np.zeros(()))
+        source = "def kernel(a, res):\n b = a.copy()\n b[0].price = 5\n res[0] = b[0]\n res[0].count = a[1].count + 1"
+        self.assertEqual(build(without_source(source), None, "(n)->()")(records, np.zeros((), ITEM)).item(), (2, 5.0))
+
     def test_a_returned_value_gives_the_type(self):
         days = np.array(["2020-01-01", "2021-03-04"], "M8[D]")
         same(vectorize(target=TARGET)(lambda p, q: p - q)(days, days[0]), days - days[0])
