@@ -82,20 +82,27 @@ class Matcher:
         return Match(fold, updates, inputs, (Assign(at, NEVER),), self._stamped(updates, at))
 
     def _linear(self, var: Var, updates: list[Site]) -> Match | None:
-        if var.dtype.kind != "f" or var.dtype.itemsize < 4:
+        """`s = a * s + b`. Integers wrap alike in any grouping, but powers of a float `a` may overflow or vanish."""
+        floats = var.dtype.kind == "f" and var.dtype.itemsize >= 4
+        if not floats and var.dtype.kind not in "iu":
             return None
         gain, a, one = Var(f"{var.name}.gain", var.dtype), Var(f"{var.name}.factor", var.dtype), const(1, var.dtype)
+        tame = op("bitand", op("le", op("abs", a), one), op("isfinite", var))
         steps: dict[int, Body] = {}
         for site in updates:
             if (factor := algebra.factor(_value(site), var)) is None:
                 return None
-            tame = op("bitand", op("le", op("abs", a), one), op("isfinite", var))
-            step = Assign(gain, op("mul", gain, a)), self._warn(op("not", tame))
-            steps[id(site.statement)] = Assign(a, factor), site.statement, *step
-        combine = Assign(var, op("fma", _other(gain), var, _other(var))), Assign(gain, op("mul", gain, _other(gain)))
+            step = Assign(a, factor), site.statement, Assign(gain, op("mul", gain, a))
+            steps[id(site.statement)] = (*step, self._warn(op("not", tame))) if floats else step
+        scaled = (
+            op("fma", _other(gain), var, _other(var))
+            if floats
+            else op("add", op("mul", _other(gain), var), _other(var))
+        )
+        combine = Assign(var, scaled), Assign(gain, op("mul", gain, _other(gain)))
         seed = algebra.neutral("add", var.dtype), one
         fold = Fold("linear recurrence", (var, gain), seed, (_other(var), _other(gain)), combine, scan=True)
-        return Match(fold, updates, _inputs(updates, var), (Assign(gain, one),), steps, True, True)
+        return Match(fold, updates, _inputs(updates, var), (Assign(gain, one),), steps, floats, floats)
 
     def _extreme(self, best: Var, state: set[Var]) -> Match | None:
         """`if x > best: best = x`, with the variables that are assigned along with it and nowhere else."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from gufunc.ir.nodes import Assign, Body, Break, Effect, For, If, Stmt, Store, Var, While
-from gufunc.ir.walk import operands, rewrite_statements, variables
+from gufunc.ir.nodes import Assign, Barrier, Body, Break, Copy, Effect, For, If, Stmt, Store, Var, While
+from gufunc.ir.walk import assigned, operands, rewrite_statements, statements, variables
 
 Live = frozenset[Var]
 
@@ -48,10 +48,12 @@ class Liveness:
                 for fold in statement.folds or ():
                     live |= variables(fold.bins.count, *fold.bins.homes) if fold.bins else set(fold.state)
                 body, top = self._repeat(statement.body, live, live)
-                return replace(statement, body=body) if body else None, top - {statement.counter}
+                return (
+                    (replace(statement, body=body), top - {statement.counter}) if _matters(body, live) else (None, live)
+                )
             case While():
                 body, top = self._repeat(statement.body, frozenset(), live)
-                return replace(statement, body=body), top
+                return (replace(statement, body=body), top) if _matters(body, live) else (None, live)
         return statement, live
 
     def _repeat(self, body: Body, top: Live, after: Live) -> tuple[Body, Live]:
@@ -60,6 +62,12 @@ class Liveness:
             if live <= top:
                 return kept, top
             top |= live
+
+
+def _matters(body: Body, live: Live) -> bool:
+    """Whether a loop does more than find its own end."""
+    acts = any(isinstance(statement, Store | Effect | Copy | Barrier) for statement in statements(body))
+    return acts or not live.isdisjoint(assigned(body))
 
 
 def computing(body: Body, wanted: Iterable[Var]) -> Body:

@@ -150,7 +150,7 @@ def _mark_scans(matches: list[Match], flow: Flow, body: Body, cells: dict[Load, 
 def _fits_bins(match: Match) -> bool:
     """Whether each update reads and writes one bin, and the fold keeps nothing else of the user's."""
     branches = [site.statement for site in match.updates if isinstance(site.statement, If)]
-    return all(len(branch.then) == 1 for branch in branches) and not match.hazardous
+    return all(len(branch.then) == 1 for branch in branches) and not match.hazardous and not match.fold.scan
 
 
 def _read_back(body: Body) -> set[str]:

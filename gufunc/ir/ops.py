@@ -83,6 +83,11 @@ def all_of(*tests: Expr) -> Expr:
     return functools.reduce(lambda p, q: op("and", p, q), needed) if needed else TRUE
 
 
+def inside(shape: tuple[Expr, ...], index: tuple[Expr, ...]) -> Expr:
+    """Whether `index` is in bounds."""
+    return all_of(*(op("and", op("ge", i, 0), op("lt", i, n)) for i, n in zip(index, shape)))
+
+
 def is_op(value: Expr, *names: str) -> bool:
     return isinstance(value, Op) and value.name in names
 

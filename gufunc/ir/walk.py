@@ -95,9 +95,15 @@ def assigned(body: Body) -> set[Var]:
     return {s.var if isinstance(s, Assign) else s.counter for s in statements(body) if isinstance(s, Assign | For)}
 
 
+def binned(body: Body) -> set[str]:
+    """The buffers that parallel loops read and write as the homes of bins, which no statement shows."""
+    folds = (fold for loop in loops(body) for fold in loop.folds or ())
+    return {home.buffer for fold in folds if fold.bins for home in fold.bins.homes if isinstance(home, Load)}
+
+
 def written(body: Body) -> set[str]:
     """The buffers that `body` may store to."""
-    names = set()
+    names = binned(body)
     for statement in statements(body):
         if isinstance(statement, Store):
             names.add(statement.buffer)
@@ -110,7 +116,7 @@ def written(body: Body) -> set[str]:
 
 def read(body: Body) -> set[str]:
     """The buffers that `body` may load from."""
-    names = {value.buffer for value in expressions(body) if isinstance(value, Load)}
+    names = {value.buffer for value in expressions(body) if isinstance(value, Load)} | binned(body)
     for statement in statements(body):
         if isinstance(statement, Copy):
             names.add(statement.source)

@@ -17,6 +17,7 @@ from gufunc.transform.cut import CHUNKS, outside_loops
 from gufunc.transform.hold import MOST_HELD, reused
 from gufunc.transform.memory import WARP, Inapplicable, volume
 from gufunc.transform.reorder import parallelise
+from gufunc.transform.streams import widest
 from gufunc.transform.tile import Nest, find_nest
 
 # Lanes for a row of up to so many elements, after PyTorch's and QuACK's reductions.
@@ -136,7 +137,9 @@ class CudaChooser(Chooser):
 
     def _lanes(self, span: int) -> int:
         lanes = next((lanes for longest, lanes in _LANES if span <= longest), _BLOCK)
-        if span % 4 or not all(operand.aligned for operand in self.call.operands if operand.core_strides):
+        body = parallelise(self.row.body, self.estimator.shared(lanes).depths, self.row.verdicts)
+        parallel = [loop for loop in walk.loops(body) if loop.folds is not None]
+        if any(widest(loop, self.memory, self.memory.facts) == 1 for loop in parallel):
             lanes = max(lanes, WARP)  # without wide accesses, fewer lanes would use only part of each sector
         while self.rows * lanes < self.busy and span > 16 * lanes and lanes < _BLOCK:
             lanes *= 2

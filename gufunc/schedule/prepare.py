@@ -14,6 +14,7 @@ from gufunc.ir.nodes import Body, Buffer, Effect, Expr, If, Kernel, Load, Op, Ra
 from gufunc.ir.ops import COMPARISONS, FALSE, TRUE, const, is_op
 from gufunc.schedule.classes import CallClass, SizeClass, capacities, facts_of
 from gufunc.transform.contract import contract
+from gufunc.transform.merge import merge_loops
 from gufunc.transform.promote import promote_in_loops, promote_scalars
 from gufunc.transform.simplify import reduced, simplify, tidy
 from gufunc.transform.structure import structure
@@ -87,7 +88,12 @@ def _prepared(
         return replace(buffer, shape=tuple(reduced(length, facts) for length in lengths))
 
     buffers = {buffer.name: sized(buffer) for buffer in kernel.buffers}
+
+    def is_parallel(code: Body, counter: Var) -> bool:
+        return judge(code, buffers, facts, strict)[counter].parallel is not None
+
     body = simplify(promote_in_loops(tidy(body, facts), buffers, facts), facts)
+    body = simplify(merge_loops(body, buffers, is_parallel), facts)
     return Row(kernel.name, buffers, body, facts, judge(body, buffers, facts, strict), strict, by_value)
 
 

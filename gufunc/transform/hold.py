@@ -17,9 +17,9 @@ _MOST_HELD_BYTES = 256  # of all buffers in a lane: 64 of its 255 registers
 def reused(body: Body, memory: Memory, lanes: int) -> list[Buffer]:
     """The buffers that are worth holding and that fit."""
     found, room = [], _MOST_HELD_BYTES
-    stored = walk.written(body)
+    stored, binned = walk.written(body), walk.binned(body)
     for name, uses in by_buffer(body).items():
-        if not memory.is_global(name) or len(memory.buffers[name].shape) != 1:
+        if not memory.is_global(name) or name in binned or len(memory.buffers[name].shape) != 1:
             continue
         buffer = memory.buffers[name]
         own = [use for use in uses if _owner(use, memory, lanes)]

@@ -5,6 +5,7 @@ The variable has the buffer's dtype, so a store still rounds.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from gufunc.analysis.facts import Facts
 from gufunc.ir import walk
 from gufunc.ir.affine import minus, polynomial
 from gufunc.ir.nodes import Assign, Body, Buffer, Expr, For, If, Load, Stmt, Store, Var, While
-from gufunc.ir.ops import op
+from gufunc.ir.ops import TRUE, const, inside, op
 
 
 def promote_scalars(body: Body, buffers: Iterable[Buffer]) -> Body:
@@ -51,25 +52,20 @@ def _promote(loop: For, buffers: Mapping[str, Buffer], facts: Facts) -> Body:
         indices = [index for element in elements for index in element.index]
         if name not in stored or walk.loads(*indices) or walk.variables(*indices) & changing - {loop.counter}:
             continue
-
-        def safe(element: Load, first: Load) -> bool:
-            """Whether `first`, which is `element` in the first iteration, may be loaded once the loop is entered."""
-            certain = any(use.certain and use.element == element for use in uses)
-            return certain or facts.contains(buffers[name].shape, first.index)
-
+        shape, certain = buffers[name].shape, {use.element for use in uses if use.certain}
         if loop.counter not in walk.variables(*indices):
-            if all(safe(e, e) for e in elements) and all(
-                _apart(e, f) for k, e in enumerate(elements) for f in elements[:k]
-            ):
+            safe = all(element in certain or facts.contains(shape, element.index) for element in elements)
+            if safe and all(_apart(*pair) for pair in itertools.combinations(elements, 2)):
                 held |= {e: Var(f"{name}.{loop.counter.name}.{k}", e.dtype) for k, e in enumerate(elements)}
         elif previous := _previous(loop, uses):
-            first = replace(
-                previous, index=tuple(walk.substitute(i, {loop.counter: loop.start}) for i in previous.index)
+            first = tuple(walk.substitute(i, {loop.counter: loop.start}) for i in previous.index)
+            carried = Var(f"{name}.{loop.counter.name}.previous", previous.dtype)
+            load = Assign(carried, replace(previous, index=first), line=loop.line)
+            before += (
+                Assign(carried, const(0, carried.dtype)),
+                If(TRUE if previous in certain else inside(shape, first), (load,)),
             )
-            if safe(previous, first):
-                carried = Var(f"{name}.{loop.counter.name}.previous", previous.dtype)
-                before.append(Assign(carried, first, line=loop.line))
-                loop = _carrying(loop, previous, carried)
+            loop = _carrying(loop, previous, carried)
     if not held and not before:
         return (loop,)
     return (If(op("lt", loop.start, loop.stop), (*before, *_holding((loop,), held, stored)), line=loop.line),)

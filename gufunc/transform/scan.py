@@ -8,6 +8,7 @@ iterations start from. Last, the body runs as written, from those states.
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from gufunc.analysis.liveness import computing
 from gufunc.ir import walk
@@ -32,7 +33,7 @@ class _Scan:
         self.seeds = [value for fold in folds for value in fold.seed]
         self.other = [var for fold in folds for var in fold.other]
         self.combine = tuple(statement for fold in folds for statement in fold.combine)
-        self.effect = computing(body, self.state)
+        self.effect = self._trial(self.state)
         # Cells past the end only reach the final state. If nothing reads that, they may hold anything.
         self.loose = not any(var in live for var in self.state) and split.is_staged(self.effect)
         self.loose &= split.origin == split.loop.start or isinstance(split.loop.start, Const)
@@ -47,6 +48,16 @@ class _Scan:
 
     def _copies(self, role: str) -> list[Var]:
         return [self.memory.fresh(f"{var.name}.{role}", var.dtype) for var in self.state]
+
+    def _trial(self, wanted: Collection[Var]) -> Body:
+        """The code that leads to `wanted`, on temporaries of its own: the body's may outlive the loop."""
+        code = computing(self.body, wanted)
+        temporaries = {s.var for s in walk.statements(code) if isinstance(s, Assign)} - set(self.state)
+        own = {var: Var(f"{var.name}.trial", var.dtype) for var in temporaries}
+        return walk.rewrite_statements(
+            walk.substitute_all(code, own),
+            lambda s: (replace(s, var=own.get(s.var, s.var)) if isinstance(s, Assign) else s,),
+        )
 
     def _is_fixed(self, gain: Var) -> bool:
         """Whether every iteration scales the state alike, so that its gain needs neither cells nor shuffles."""
@@ -65,7 +76,7 @@ class _Scan:
         if self.fixed:
             before += (
                 *assign(state, self.seed),
-                *computing(self.body, self.fixed),
+                *self._trial(self.fixed),
                 *assign(self.fixed.values(), self.fixed),
             )
         mine = self._cells(self._own_cell())

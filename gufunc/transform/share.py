@@ -11,7 +11,7 @@ from gufunc.analysis.flow import sites
 from gufunc.analysis.liveness import Liveness
 from gufunc.ir import walk
 from gufunc.ir.affine import polynomial
-from gufunc.ir.nodes import Body, Effect, For, If, Load, Stmt, Store, While
+from gufunc.ir.nodes import Body, Effect, For, If, Stmt, Store, While
 from gufunc.ir.ops import const
 from gufunc.transform.memory import Memory
 from gufunc.transform.partial import partial
@@ -106,8 +106,7 @@ class _Sharing:
     def _touches(self, statement: Stmt) -> set[_Touch]:
         bounds = {_Touch(load.buffer, False, None) for load in walk.loads(*walk.operands(statement))}
         if isinstance(statement, For) and is_parallel(statement):
-            homes = [home for fold in statement.folds or () if fold.bins for home in fold.bins.homes]
-            bounds |= {_Touch(home.buffer, True, None) for home in homes if isinstance(home, Load)}
+            bounds |= {_Touch(name, True, None) for name in walk.binned((statement,))}
             return bounds | {_Touch(a.buffer, a.writes, self._lane(a, statement)) for a in accesses(statement.body)}
         if self._needs_owner(statement):
             return {_Touch(access.buffer, access.writes, _FIRST_LANE) for access in accesses((statement,))}

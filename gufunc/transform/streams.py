@@ -9,7 +9,7 @@ from gufunc.analysis.facts import Facts
 from gufunc.analysis.liveness import exposed
 from gufunc.ir import walk
 from gufunc.ir.nodes import Const, Expr, For, If, Load, Op, Var
-from gufunc.ir.ops import TRUE, all_of, const, op
+from gufunc.ir.ops import TRUE, const, inside
 from gufunc.transform.memory import WARP, WIDEST, Memory
 from gufunc.transform.simplify import reduced
 
@@ -25,9 +25,8 @@ class Stream:
 
     def guard(self, memory: Memory, facts: Facts) -> Expr:
         """When the element may be touched."""
-        pairs = zip(self.element.index, memory.buffers[self.element.buffer].shape)
-        tests = (op("and", op("ge", i, 0), op("lt", i, n)) for i, n in pairs)
-        return TRUE if self.certain else reduced(all_of(*tests), facts)
+        shape = memory.buffers[self.element.buffer].shape
+        return TRUE if self.certain else reduced(inside(shape, self.element.index), facts)
 
 
 def streams(loop: For, memory: Memory) -> list[Stream]:

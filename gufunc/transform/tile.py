@@ -126,7 +126,8 @@ class _Tiling:
 
     def stage(self) -> Stage:
         found, memory, inner = self.nest, self.memory, self.nest.inner
-        tiles = ceil_div(_length(found.rows), self.height), op("max", ceil_div(_length(found.columns), self.width), 1)
+        sides = (found.rows, self.height), (found.columns, self.width)
+        tiles = [op("max", ceil_div(_length(loop), side), 1) for loop, side in sides]
         band = op("idiv", CHUNK, tiles[1])
         crossing = walk.in_order(walk.assigned((*found.before, inner)) & exposed((inner, *found.after)))
         cells = [
@@ -134,12 +135,15 @@ class _Tiling:
             for var in crossing
         ]
         restore, save = assign(crossing, cells), tuple(map(put, cells, crossing))
-        body = (
-            Assign(self.top, plus(found.rows.start, times(band, self.height))),
-            Assign(self.left, plus(found.columns.start, times(minus(CHUNK, times(band, tiles[1])), self.width))),
+        work = (
             self._each_cell((*self._if_real(found.before), *save)),
             self._inner_loop(restore, save),
             self._each_cell(self._if_real((*restore, *found.after))),
+        )
+        body = (
+            Assign(self.top, plus(found.rows.start, times(band, self.height))),
+            Assign(self.left, plus(found.columns.start, times(minus(CHUNK, times(band, tiles[1])), self.width))),
+            If(op("and", op("lt", self.top, found.rows.stop), op("lt", self.left, found.columns.stop)), work),
         )
         return Stage(body, times(*tiles), self.team.lanes)
 
