@@ -41,11 +41,12 @@ def for_cpu(listing: Listing, options: Options, row: RowFunction | None) -> tupl
 def for_cuda(listing: Listing, options: Options, row: RowFunction | None, capability: tuple[int, int]) -> bytes:
     """The cubin, in which the kernel of launch `k` is `launch_{k}`."""
     key = _key(listing, options, row, _versions(CUDA_PACKAGES), capability, listing.prints)
+    fastmath = options.fastmath is True or options.fastmath == {"fast"}  # NVVM has no finer switch
 
     def make() -> tuple[bytes, bool]:
         if row:
-            return _module("opaque").cubin(row, options, listing, capability), True
-        return _module("cuda").compile_listing(listing, capability, bool(options.fastmath)), True
+            return _module("opaque").cubin(row, listing, capability, fastmath), True
+        return _module("cuda").compile_listing(listing, capability, fastmath), True
 
     return _obtain(key, options, make, bytes)
 

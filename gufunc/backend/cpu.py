@@ -11,15 +11,14 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from numba.core import cgutils, serialize
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.environment import lookup_environment
+from numba.core.environment import Environment, lookup_environment
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-from gufunc.backend import native, translate
+from gufunc.backend import effects, native, translate
 from gufunc.backend.listing import Function, Listing
-from gufunc.backend.values import I8, I64, VOID, Flavour, call
+from gufunc.backend.values import I64, OBJECT, VOID, Flavour, call
 
-OBJECT = I8.as_pointer()
 # NumPy's ABI puts an array's data pointer, and a scalar's value, straight after the object's header.
 FIRST_FIELD = object.__basicsize__
 TUPLE_ITEMS = tuple.__basicsize__
@@ -40,7 +39,7 @@ def compile_listing(
     library.add_linking_library(rtsys.library)
     library.finalize()
     found = (lookup_environment(variable.name) for variable in library._final_module.global_variables)
-    environments = [environment for environment in found if environment is not None and environment.can_cache()]
+    environments = [(each.env_name, each.consts) for each in found if each is not None]
     return serialize.dumps((library.serialize_using_object_code(), environments)), not library.has_dynamic_globals
 
 
@@ -52,9 +51,12 @@ def load_hosted(code: bytes) -> Callable[[str], int]:
     rtsys.initialize(context)
     serialized, environments = pickle.loads(code)
     library = context.codegen().unserialize_library(serialized)
-    for environment in environments:
+    for name, constants in environments:
+        if (environment := lookup_environment(name)) is None:
+            environment = Environment({})
+            environment.consts[:] = constants
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(environment))  # the code, which is never unloaded, points to it
-        context.codegen().set_env(environment.env_name, environment)
+        context.codegen().set_env(name, environment)
     return library.get_pointer_to_function  # type: ignore[no-any-return]
 
 
@@ -116,6 +118,8 @@ def _add_entry(name: str, body: translate.Lowered, function: Function, raising: 
                 body.convention.raise_error(builder, raising.get_python_api(builder), status)
                 builder.ret(OBJECT(None))
     call(builder, "PyEval_RestoreThread", VOID, [state])
+    with builder.if_then(effects.python_failed(builder)):
+        builder.ret(OBJECT(None))
     builder.ret(call(builder, "PyLong_FromLongLong", OBJECT, [stop]))
 
 

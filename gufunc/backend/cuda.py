@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
@@ -59,7 +60,18 @@ def compile_ptx(
         modules[body.llvm.module] = None
     # Without `fma`, products are `mul.rn`, which neither NVVM nor the assembler fuses with an addition.
     options = {"arch": "compute_{}{}".format(*capability), "opt": 3, "fma": False, "fastmath": fastmath}
-    return bytes(nvvm.compile_ir([str(module) for module in modules], **options)).rstrip(b"\0")
+    return bytes(nvvm.compile_ir([_exact_remainders(str(module)) for module in modules], **options)).rstrip(b"\0")
+
+
+def _exact_remainders(module: str) -> str:
+    """NVVM computes `frem`, on which Numba builds `%` and `//`, from a rounded quotient."""
+    for kind, function in (("float", "__nv_fmodf"), ("double", "__nv_fmod")):
+        module, count = re.subn(
+            rf"= frem [a-z ]*{kind} (\S+), (\S+)", rf"= call {kind} @{function}({kind} \1, {kind} \2)", module
+        )
+        if count and f'@"{function}"' not in module:
+            module += f"\ndeclare {kind} @{function}({kind}, {kind})\n"
+    return module
 
 
 def _lower_alone(python: Callable[..., None], function: Function) -> translate.Lowered:

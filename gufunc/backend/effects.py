@@ -10,7 +10,7 @@ from llvmlite import ir
 from gufunc.backend import hardware
 from gufunc.backend.casts import bitcast, cast
 from gufunc.backend.listing import PAYLOAD_BITS, PAYLOADS_PER_WORD
-from gufunc.backend.values import I8, I32, I64, VOID, Value, call
+from gufunc.backend.values import I8, I32, I64, OBJECT, VOID, Value, call
 from gufunc.ir.nodes import Print, Slot
 
 UINT8, UINT64, INT64, FLOAT64 = map(np.dtype, ("uint8", "uint64", "int64", "float64"))
@@ -27,11 +27,20 @@ def fail(errors: ir.Value, row: Value, site: Value, values: list[Value]) -> None
 
 
 def show_on_cpu(printer: Value, site: Value, values: list[Value]) -> None:
-    """Call `printer(site, words)`."""
-    builder = printer.builder
-    words = _in_memory(builder, _words(values))
-    function = builder.inttoptr(printer.llvm, ir.FunctionType(VOID, [I64, words.type]).as_pointer())
-    builder.call(function, [site.llvm, words])
+    """Call the Python function at `printer` with the bytes of some words. An exception waits for the batch to end."""
+    builder, words = printer.builder, _words([site, *values])
+    data = builder.bitcast(_in_memory(builder, words), OBJECT)
+    state = call(builder, "PyGILState_Ensure", I32, [])
+    with builder.if_then(builder.not_(python_failed(builder))):
+        message = call(builder, "PyBytes_FromStringAndSize", OBJECT, [data, I64(8 * len(words))])
+        result = call(builder, "PyObject_CallOneArg", OBJECT, [builder.inttoptr(printer.llvm, OBJECT), message])
+        for reference in (message, result):
+            call(builder, "Py_DecRef", VOID, [reference])
+    call(builder, "PyGILState_Release", VOID, [state])
+
+
+def python_failed(builder: ir.IRBuilder) -> ir.Value:
+    return builder.icmp_unsigned("!=", call(builder, "PyErr_Occurred", OBJECT, []), OBJECT(None))
 
 
 def show_on_cuda(builder: ir.IRBuilder, action: Print, values: list[Value]) -> None:

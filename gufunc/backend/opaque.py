@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import re
 import warnings
@@ -14,17 +15,16 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import errors
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 from numba.np.numpy_support import as_dtype
 
 from gufunc.backend.listing import Listing
-from gufunc.backend.rows import RowFunction, Typing
+from gufunc.backend.rows import THAWED, RowFunction, Typing
 from gufunc.backend.stores import stores_through
 from gufunc.frontend import Captured
 from gufunc.frontend.interface import Parameter
 from gufunc.options import Options
 
-THAWED = "gufunc.captured"  # the module that a captured function claims to come from
 Jit = Callable[[Callable[..., Any]], Any]
 
 
@@ -79,30 +79,34 @@ def for_cpu(row: RowFunction, options: Options, tag: str) -> Any:
     return run_row
 
 
-def cubin(row: RowFunction, options: Options, listing: Listing, capability: tuple[int, int]) -> bytes:
-    cuda, fastmath = importlib.import_module("gufunc.backend.cuda"), bool(options.fastmath)
-
-    def jit(function: Callable[..., Any]) -> Any:
-        return cuda.device_function(function, fastmath=fastmath)
-
-    replacements = {
-        id(function): jit(replacement) for function, replacement in ((max, _python_max), (min, _python_min))
-    }
+def cubin(row: RowFunction, listing: Listing, capability: tuple[int, int], fastmath: bool) -> bytes:
+    cuda = importlib.import_module("gufunc.backend.cuda")
+    jit = functools.partial(cuda.device_function, fastmath=fastmath)
     with _refusing(row, "Numba's CUDA target", "Rewrite that line as a plain loop, or run on the host: target='cpu'."):
-        run_row = _row_runner(row, _Jitter(jit, "device", replacements))
+        run_row = _row_runner(row, _Jitter(jit, "device", {id(max): _extreme(">"), id(min): _extreme("<")}))
         return cuda.compile_listing(listing, capability, fastmath, run_row)  # type: ignore[no-any-return]
 
 
-def _python_max(first, *others):  # type: ignore[no-untyped-def]
-    for other in others:
-        first = other if other > first else first
-    return first
+@functools.cache
+def _extreme(beats: str) -> Callable[..., Any]:
+    """Python's `max` or `min`. Those of numba-cuda drop a NaN."""
 
+    def extreme(*values: Any) -> Any:
+        raise NotImplementedError("only compiled code calls this")
 
-def _python_min(first, *others):  # type: ignore[no-untyped-def]
-    for other in others:
-        first = other if other < first else first
-    return first
+    @overload(extreme)
+    def implement(*values):  # type: ignore[no-untyped-def]
+        step = f"best = {{0}} if {{0}} {beats} best else best"
+        if len(values) == 1 and not isinstance(values[0], types.BaseTuple):
+            lines = ["best = values[0][0]", f"for each in values[0]: {step.format('each')}"]
+        else:
+            items, count = ("values[0]", len(values[0])) if len(values) == 1 else ("values", len(values))
+            lines = [f"best = {items}[0]", *(step.format(f"{items}[{k}]") for k in range(1, count))]
+        names: dict[str, Any] = {}
+        exec("\n    ".join(["def extreme(*values):", *lines, "return best"]), names)
+        return names["extreme"]
+
+    return extreme
 
 
 def _cpu_jit(options: Options) -> Jit:

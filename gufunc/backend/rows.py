@@ -11,6 +11,8 @@ from gufunc.errors import CompileError
 from gufunc.frontend import Captured
 from gufunc.frontend.interface import Interface
 
+THAWED = "gufunc.captured"  # the module that a captured function claims to come from
+
 
 class Typing(NamedTuple):
     dtypes: tuple[np.dtype, ...]

@@ -21,6 +21,7 @@ from numba.core.targetconfig import ConfigStack
 from gufunc.backend import hardware, intrinsics
 from gufunc.backend.listing import Function, Listing
 from gufunc.backend.values import EXACT, Flavour
+from gufunc.errors import CompileError
 
 if hasattr(os, "register_at_fork"):  # a child would wait for ever for a lock that another thread held
     _release = global_compiler_lock.release
@@ -62,7 +63,14 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
 def define(listing: Listing, flavour: Flavour, run_row: Callable[..., None] | None) -> dict[str, Any]:
     """The listing's Python functions, by name."""
     names = intrinsics.namespace(listing, flavour) | {"run_row": run_row, "__name__": "gufunc"}
-    exec(compile(listing.source, "<gufunc>", "exec"), names)
+    try:
+        code = compile(listing.source, "<gufunc>", "exec")
+    except SyntaxError as error:  # Python limits the depth of loops, of indentation and of parentheses
+        fix = "nest loops and branches less deeply, and split long expressions into statements"
+        raise CompileError(
+            f"{listing.functions[0].name} is too deep once its helpers are inlined ({error.msg}); {fix}"
+        ) from None
+    exec(code, names)
     return names
 
 

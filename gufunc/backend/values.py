@@ -12,7 +12,7 @@ from llvmlite import ir
 from gufunc.ir.nodes import BOOL
 
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
-VOID = ir.VoidType()
+VOID, OBJECT = ir.VoidType(), I8.as_pointer()
 EXACT = "exact"  # names the instructions that fast-math must leave as they are
 
 # LLVM has an instruction or an inline form for these on every CPU. The rest are the math library's.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -10,11 +9,8 @@ from typing import Any
 import numpy as np
 
 from gufunc.backend import build
-from gufunc.backend.listing import words
 from gufunc.runtime import reports, workers
 from gufunc.runtime.plan import CompiledPlan, counted
-
-PRINTER = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.POINTER(ctypes.c_uint64))
 
 
 class CpuPlan(CompiledPlan):
@@ -34,11 +30,12 @@ class CpuPlan(CompiledPlan):
             count = len(self.operands)
             table = np.where(tables[0] < count, tables[0] + len(constants), tables[0] - count)
             return functools.partial(entries[0], table, 0, 1, 0, *constants)
-        printer = _Printer(listing.prints) if listing.prints else None
+        show = self._show
 
         def run(*arrays: Any) -> None:
             record = (np.zeros(listing.error_words, np.uint64),) if listing.raises else ()
-            frame = (*arrays, *map(_workspace, sizes), *record, *constants, printer and printer.address)
+            workspaces = (np.empty(size, np.uint8) for size in sizes)
+            frame = (*arrays, *workspaces, *record, *constants, np.int64(id(show)))
             for entry, table, tasks in launches:
                 if tasks == 1:
                     entry(table, 0, 1, 0, *frame)
@@ -52,18 +49,6 @@ class CpuPlan(CompiledPlan):
     def _launches(self) -> list[str]:
         return [f"{counted(n, 'task')} on {counted(min(n, self.most_workers), 'thread')}" for n in self.blocks]
 
-
-class _Printer:
-    """The function that compiled code calls to print."""
-
-    def __init__(self, sites: Any) -> None:
-        def show(number: int, values: Any) -> None:
-            site = sites[number]
-            print(reports.text(site.action.pieces, reports.numbers(site, values[: words(site.dtypes)])), end="")
-
-        self.callback = PRINTER(show)
-        self.address = np.int64(ctypes.cast(self.callback, ctypes.c_void_p).value or 0)
-
-
-def _workspace(size: int) -> np.ndarray:
-    return np.empty(size, np.uint8)
+    def _show(self, message: bytes) -> None:
+        number, *words = np.frombuffer(message, np.uint64).tolist()
+        print(reports.printed(self.listing.prints[number], words), end="")

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from gufunc.backend.listing import is_half
-from gufunc.backend.rows import RowFunction, Typing
+from gufunc.backend.rows import THAWED, RowFunction, Typing
 from gufunc.ir import ops
 from gufunc.ir.nodes import Buffer, Call, Effect, Kernel, Space, size
 from gufunc.options import Options
@@ -38,39 +38,35 @@ def require_fit(row: RowFunction) -> None:
 
 
 def require_fit_for_cuda(row: RowFunction, options: Options) -> None:
+    reached = list(_reached(row.captured.function, set()))
+    instructions = (each for code in reached if isinstance(code, CodeType) for each in dis.get_instructions(code))
     if options.strict:
         obstacle = "it cannot keep to strict=True"
     elif options.boundscheck:
         obstacle = "it cannot keep to boundscheck=True"
-    elif any(
-        each.opname == "RAISE_VARARGS" for code in _code(row.captured.function, set()) for each in dis.Bytecode(code)
-    ):
+    elif any(each.opname == "RAISE_VARARGS" for each in instructions):
         obstacle = "it would pass over the kernel's raise or assert in silence"
+    elif typed := next((each for each in reached if type(each).__name__ == "CPUDispatcher"), None):
+        obstacle = f"it would ignore the types that the helper {typed.__name__} declares"
     else:
         return
     raise row.refusal(f"on CUDA {obstacle}.", "Rewrite that line, or run on the host: target='cpu'.")
 
 
-def _code(value: Any, seen: set[int]) -> Iterator[CodeType]:
-    """The code of a function and of the user's functions that it can reach."""
+def _reached(value: Any, seen: set[int]) -> Iterator[Any]:
+    """What a captured function refers to, with its code and that of its helpers."""
     if id(value) in seen:
         return
     seen.add(id(value))
-    value, parts = getattr(value, "py_func", value) if callable(value) else value, []
-    if isinstance(value, CodeType):
-        yield value
-        parts = list(value.co_consts)
-    elif isinstance(value, FunctionType) and not value.__module__.startswith("numpy"):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        parts = [value.__code__, *cells, *(value.__globals__.get(name) for name in _names(value.__code__))]
+    yield value
+    parts: Iterable[Any] = ()
+    if isinstance(value, tuple | CodeType):
+        parts = value if isinstance(value, tuple) else value.co_consts
+    elif isinstance(value, FunctionType) and value.__module__ == THAWED:
+        parts = [value.__code__, *(cell.cell_contents for cell in value.__closure__ or ()), *value.__globals__.values()]
     elif isinstance(value, ModuleType) and value.__spec__ is None:
-        parts = list(vars(value).values())
-    for part in value if isinstance(value, tuple) else parts:
-        yield from _code(part, seen)
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _names(inner)
+        parts = vars(value).values()
+    elif callable(value) and hasattr(value, "py_func"):
+        parts = [value.py_func.__code__]
+    for part in parts:
+        yield from _reached(part, seen)

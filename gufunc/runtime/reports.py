@@ -9,19 +9,24 @@ from typing import Any
 import numpy as np
 
 from gufunc.backend.listing import PAYLOAD_BITS, PAYLOADS_PER_WORD, Site, words
-from gufunc.ir.nodes import Raise, Slot
+from gufunc.ir.nodes import Print, Raise, Slot
 
 
 def error(sites: Sequence[Site], record: np.ndarray) -> BaseException:
     """The error in a record that some row has filled."""
     number, *payloads = (~word & (1 << PAYLOAD_BITS) - 1 for word in record.tolist())
     site, groups = sites[number], zip(*[iter(payloads)] * PAYLOADS_PER_WORD)
-    values = numbers(site, [sum(part << PAYLOAD_BITS * k for k, part in enumerate(group)) for group in groups])
+    values = _numbers(site, [sum(part << PAYLOAD_BITS * k for k, part in enumerate(group)) for group in groups])
     assert isinstance(site.action, Raise)
     return site.action.exception(*(_argument(pieces, values) for pieces in site.action.arguments))
 
 
-def numbers(site: Site, given: Sequence[int]) -> Iterator[Any]:
+def printed(site: Site, given: Sequence[int]) -> str:
+    assert isinstance(site.action, Print)
+    return _text(site.action.pieces, _numbers(site, given))
+
+
+def _numbers(site: Site, given: Sequence[int]) -> Iterator[Any]:
     """The values that the words carry, as Python numbers."""
     remaining = iter(given)
     for dtype in site.dtypes:
@@ -29,9 +34,9 @@ def numbers(site: Site, given: Sequence[int]) -> Iterator[Any]:
         yield np.frombuffer(data, dtype).item()
 
 
-def text(pieces: Sequence[Any], values: Iterator[Any]) -> str:
+def _text(pieces: Sequence[Any], values: Iterator[Any]) -> str:
     return "".join(format(next(values), piece.spec) if isinstance(piece, Slot) else str(piece) for piece in pieces)
 
 
 def _argument(pieces: Sequence[Any], values: Iterator[Any]) -> Any:
-    return pieces[0] if len(pieces) == 1 and not isinstance(pieces[0], Slot) else text(pieces, values)
+    return pieces[0] if len(pieces) == 1 and not isinstance(pieces[0], Slot) else _text(pieces, values)

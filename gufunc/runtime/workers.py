@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import queue
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
 VARIABLES = ("GUFUNC_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
-BATCHES_PER_WORKER = 4  # so that a worker that starts late, or is interrupted, holds nobody up for long
-LARGEST_BATCH = 32  # tasks between two chances for Ctrl-C
+BATCH_SECONDS = 0.01  # batches grow while they take less: Ctrl-C is seen between two
+GROWTH = 4
 
 
 def count() -> int:
@@ -31,7 +32,7 @@ def share(run: Callable[..., object], tasks: int, workers: int, frame: tuple[Any
     workers = min(workers, tasks)
     if workers < 1:
         return
-    job = _Job(run, tasks, max(1, min(LARGEST_BATCH, tasks // (BATCHES_PER_WORKER * workers))), frame)
+    job = _Job(run, tasks, workers, frame)
     try:
         _pool.invite(job, workers - 1)
         job.work(0)
@@ -40,18 +41,25 @@ def share(run: Callable[..., object], tasks: int, workers: int, frame: tuple[Any
 
 
 class _Job:
-    def __init__(self, run: Callable[..., object], tasks: int, batch: int, frame: tuple[Any, ...]) -> None:
-        self.run, self.tasks, self.batch, self.frame = run, tasks, batch, frame
-        self.starts = list(reversed(range(0, tasks, batch)))  # `pop` hands each to exactly one thread
+    def __init__(self, run: Callable[..., object], tasks: int, workers: int, frame: tuple[Any, ...]) -> None:
+        self.run, self.tasks, self.workers, self.frame = run, tasks, workers, frame
+        self.taken = 0
+        self.taking = threading.Lock()
         self.helpers: list[threading.Lock] = []  # each is held while its thread may touch the arrays
 
     def work(self, worker: int) -> None:
-        while True:
-            try:
-                first = self.starts.pop()
-            except IndexError:
-                return
-            self.run(first, min(first + self.batch, self.tasks), worker, *self.frame)
+        size = 1
+        while batch := self._take(size):
+            start = time.perf_counter()
+            self.run(batch.start, batch.stop, worker, *self.frame)
+            size = len(batch) * GROWTH if time.perf_counter() - start < BATCH_SECONDS else max(1, len(batch) // 2)
+
+    def _take(self, size: int) -> range:
+        """Batches shrink towards the end, so that the workers finish together."""
+        with self.taking:
+            first = self.taken
+            self.taken += min(size, -(-(self.tasks - first) // (2 * self.workers - 1)))
+            return range(first, self.taken)
 
     def help(self, worker: int) -> None:
         busy = threading.Lock()
@@ -61,7 +69,8 @@ class _Job:
 
     def close(self) -> None:
         """Drops the batches that nobody has begun, and waits for the others."""
-        self.starts.clear()
+        with self.taking:
+            self.taken = self.tasks
         for busy in list(self.helpers):
             busy.acquire()
         self.frame = ()  # an invitation that is still queued must not keep the arrays alive

@@ -1,6 +1,7 @@
 """Ufuncs called from `numba.njit` code."""
 
 import unittest
+from unittest import mock
 
 import numpy as np
 from numpy.testing import assert_array_equal
@@ -51,9 +52,9 @@ class Njit(unittest.TestCase):
         clip = vectorize(["int8(int8, int8)"], target="cpu")(lambda x, top: min(x, top) * 2)
         on_numbers, on_arrays = self.numba.njit(lambda x: clip(x[1], 100)), self.numba.njit(lambda x: clip(x, 100))
         x = np.array([3, 120], "i1")
-        self.assertEqual(on_numbers(x), -56)
+        with mock.patch.object(type(clip), "__call__", side_effect=AssertionError("went through Python")):
+            self.assertEqual(on_numbers(x), -56)
         assert_array_equal(on_arrays(x), np.array([6, -56], "i1"), strict=True)
-        self.assertNotIn("numba_gil_ensure", on_numbers.inspect_llvm(on_numbers.signatures[0]))
 
     def test_types_that_no_overload_takes_are_a_typing_error(self):
         f = build(scaled_sum, "void(float32[:], float32, float32[:])", "(n),()->()")

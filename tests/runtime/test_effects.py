@@ -95,6 +95,10 @@ class Printing(Children):
             res[0] = row.sum()
 
         x = np.repeat(np.arange(400.0), 5000).reshape(400, -1)
+        f = build(first, "void(float64[:], float64[:])", "(n)->()")
         with contextlib.redirect_stdout(io.StringIO()) as text:
-            build(first, "void(float64[:], float64[:])", "(n)->()")(x)
+            f(x)
         self.assertEqual(text.getvalue(), "".join(f"{float(k)}\n" for k in range(400)))
+        text.close()
+        with contextlib.redirect_stdout(text), self.assertRaisesRegex(ValueError, "closed file"):
+            f(x)

@@ -43,6 +43,17 @@ class Running(unittest.TestCase):
             same(peak, np.array([max(p, q) for p, q in zip(m[:, 0, 0], m[:, 1, 1])]))
         self.assertIn("compiles the kernel whole", f.explain(x, 0.5, True))
 
+    def test_extremes_and_remainders_are_pythons(self):
+        kernel = without_source(
+            "def kernel(row, res):\n"
+            "    res[0], res[1], res[2] = min(row), max(row[0], 0, row[1]), min((row[1], row[0]))\n"
+            "    res[3], res[4] = row[0] % row[1], row[0] // row[1]\n"
+        )
+        x, want = np.array([[np.nan, 1], [1, np.nan], [-7, 0.1], [1e22, 3], [5, np.inf]]), np.zeros((5, 5))
+        for row, res in zip(x, want):
+            kernel(row, res)
+        same(build(kernel, VV, "(n)->(5)")(x), want)
+
     def test_records_are_read_and_written_in_place(self):
         def settle(items, rate, bill):
             for item in items:
@@ -144,5 +155,7 @@ class Refusals(unittest.TestCase):
     def test_what_cuda_would_pass_over(self):
         raising = "def check(x):\n    assert x > 0\ndef kernel(row, res):\n    check(row[0])"
         self.refused(without_source(raising), "raise or assert")
+        typed = "import numba\nwhole = numba.njit('i8(i8)')(lambda x: x)\ndef kernel(row, res): res[0] = whole(row[0])"
+        self.refused(without_source(typed), "types that the helper")
         for option in ("strict", "boundscheck"):
             self.refused(without_source("def kernel(row, res): res[0] = 1"), f"{option}=True", **{option: True})

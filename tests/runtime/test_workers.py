@@ -71,7 +71,7 @@ class Sharing(unittest.TestCase):
         with self.assertRaises(KeyboardInterrupt):
             workers.share(run, 100_000, 2, ())
         self.assertEqual(begun, finished)
-        self.assertLess(len(begun), 100_000 // workers.LARGEST_BATCH - 1)
+        self.assertLess(len(begun), 1000)
 
     def test_the_number_of_threads_changes_no_bit(self):
         def spread(row, res):
