@@ -155,9 +155,7 @@ def _over_rows(
             arrays.assign(code, everything[-1], scalars.number(0))
     results = everything[len(inputs) :]
     for result, loop in zip(given, loops[len(inputs) :]):
-        arrays.require_shape(
-            code, result, shape + result.shape[len(loop) :], f"an output of `{name}` has a wrong shape"
-        )
+        arrays.require_shape(code, result, shape + result.shape[len(loop) :], f"{name}: wrong shape of output")
     spread = [
         arrays.broadcast_to(code, array, shape + array.shape[array.ndim - len(core) :])
         for array, core in zip(everything, inputs + outputs)

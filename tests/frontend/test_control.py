@@ -1,5 +1,3 @@
-import contextlib
-import io
 import unittest
 
 import numpy as np
@@ -7,7 +5,7 @@ from numba import prange
 from numpy.testing import assert_array_equal
 
 from tests.frontend.harness import agree, data
-from tests.support import build
+from tests.support import build, run_python
 
 
 class Refused(ValueError):
@@ -132,10 +130,14 @@ class Effects(unittest.TestCase):
                 ufunc(np.arange(5.0), [0, index])
 
     def test_print_after_a_long_sum_prints_once_a_row(self):
-        def kernel(a, out):
-            out[0] = a.sum()
-            print("sum", out[0], f"of {len(a)}", out[0] > 0)
+        # A device prints past `sys.stdout`, so the text is read from another process.
+        printed = run_python("-c", "from tests.frontend.test_control import print_sums; print_sums()")
+        self.assertCountEqual(printed.splitlines(), [f"sum {5000 * k} of 5000 True" for k in (1, 2, 3)])
 
-        with contextlib.redirect_stdout(io.StringIO()) as printed:
-            build(kernel, None, "(n)->()")(np.ones((3, 5000)))
-        self.assertEqual(printed.getvalue(), "sum 5000.0 of 5000 True\n" * 3)
+
+def print_sums():
+    def kernel(a, out):
+        out[0] = a.sum()
+        print("sum", out[0], f"of {len(a)}", out[0] > 0)
+
+    build(kernel, None, "(n)->()")(np.repeat([[1], [2], [3]], 5000, axis=1))
