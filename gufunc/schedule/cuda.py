@@ -118,6 +118,8 @@ class CudaChooser(Chooser):
             return
         lanes = self._lanes(span)
         lanes = WARP if self._loses_loops(lanes) else lanes
+        if span <= 2 * _SHORT and lanes == WARP and self.rows * _LANES[0][1] >= self.busy:
+            return  # half of the lanes would idle
         cost, chunked = self.estimator.shared(lanes).cost, Schedule(Kind.CHUNKS, self._chunk_lanes())
         if cost > _LONGEST_CHAIN and self.rows * lanes < self.busy and self._gains_from_chunks(chunked):
             yield chunked

@@ -26,9 +26,10 @@ def _merges(body: Body, whole: Body, buffers: Mapping[str, Buffer]) -> Iterator[
     """`body` after each merge that is possible, with the counters of the two loops."""
     for place, first in enumerate(body):
         if isinstance(first, If):
-            for arm in ("then", "orelse"):
-                for merged, *counters in _merges(getattr(first, arm), whole, buffers):
-                    yield (*body[:place], replace(first, **{arm: merged}), *body[place + 1 :]), counters[0], counters[1]
+            for merged, one, other in _merges(first.then, whole, buffers):
+                yield (*body[:place], replace(first, then=merged), *body[place + 1 :]), one, other
+            for merged, one, other in _merges(first.orelse, whole, buffers):
+                yield (*body[:place], replace(first, orelse=merged), *body[place + 1 :]), one, other
         end = next((k for k in range(place + 1, len(body)) if not isinstance(body[k], Assign)), place)
         between, second = body[place + 1 : end], body[end]
         if isinstance(first, For) and isinstance(second, For) and end > place and _commute((first,), between):
