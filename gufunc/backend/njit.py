@@ -6,7 +6,7 @@ through the ufunc itself, so it broadcasts, raises and runs as it does from Pyth
 
 from __future__ import annotations
 
-import weakref
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,13 +22,10 @@ from gufunc.backend import opaque
 
 WEAK = (types.int64, types.float64, types.complex128)  # Numba's types for Python's own numbers
 
-_types: weakref.WeakKeyDictionary[Any, types.Type] = weakref.WeakKeyDictionary()
 
-
+@functools.cache
 def type_of(ufunc: Any) -> types.Type:
-    if ufunc not in _types:
-        _types[ufunc] = _Caller(ufunc).numba_type()
-    return _types[ufunc]
+    return _Caller(ufunc).numba_type()
 
 
 class _Caller:

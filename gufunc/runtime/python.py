@@ -66,12 +66,17 @@ def _argument(row: np.ndarray, parameter: Parameter) -> Any:
 
 def stored_to(code: CodeType) -> set[str]:
     """The variables that stand before the bracket in `x[...] = ` or `x[...] += `, found without the source."""
-    instructions = list(dis.get_instructions(code))
-    stores = {_start(each) for each in instructions if each.opname in ("STORE_SUBSCR", "STORE_SLICE")}
-    loads = (each for each in instructions if each.opname.startswith(("LOAD_FAST", "LOAD_DEREF")))
-    return {each.argval for each in loads if _start(each) in stores}
+    instructions, names = list(dis.get_instructions(code)), set()
+    for store in (each for each in instructions if each.opname in ("STORE_SUBSCR", "STORE_SLICE")):
+        start, end = _span(store)
+        k = next((k for k, each in enumerate(instructions) if start <= _span(each)[0] < end), 0)
+        # From Python 3.13 one instruction may load two variables, and it has the place of the first.
+        load, which = (instructions[k], 0) if _span(instructions[k])[0] == start else (instructions[k - 1], -1)
+        if load.opname.startswith(("LOAD_FAST", "LOAD_DEREF", "STORE_FAST_LOAD_FAST")):
+            names.add(load.argval[which] if isinstance(load.argval, tuple) else load.argval)
+    return names
 
 
-def _start(instruction: dis.Instruction) -> tuple[int | None, int | None]:
-    place = instruction.positions or dis.Positions()
-    return place.lineno, place.col_offset
+def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
+    line, end_line, column, end_column = (each or 0 for each in instruction.positions or dis.Positions())
+    return (line, column), (end_line, end_column)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 from gufunc import CompileError
+from gufunc.runtime.python import stored_to
 from tests.support import build, cpu_only
 
 
@@ -44,6 +45,16 @@ class Python(unittest.TestCase):
         assert_array_equal(x, [[2, 1], [3, 1]])
         with self.assertRaisesRegex(TypeError, "writes to argument 0"):
             f(x.astype("f4"))
+
+    def test_stores_are_found_in_the_bytecode(self):
+        def kernel(a, b, c, d, i, read):
+            a[i] = i
+            b[read[i]] += read[0]
+            c[i][1:] = read
+            for k in read:
+                d[k, i] = 0
+
+        self.assertEqual(stored_to(kernel.__code__), set("abcd"))
 
     def test_forceobj_on_objects(self):
         f = build(lambda row: "+".join(row), None, "(n)->()", forceobj=True)
