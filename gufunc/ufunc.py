@@ -93,14 +93,14 @@ class GeneralizedUFunc:
         return f"<gufunc {name!r} {layout.text}, target={options.target!r}, {types}>"
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        if not keywords and (runner := self._runners.get(fingerprint(args))) is not None:
+        if not keywords and (key := fingerprint(args)) and (runner := self._runners.get(key)):
             return runner(args)
         if (torch := sys.modules.get("torch")) is not None and torch.compiler.is_dynamo_compiling():
-            from gufunc.arrays.torch import call_in_graph
+            from gufunc.arrays.torch import call_while_compiling
 
-            return call_in_graph(self._handle, *args, **keywords)
-        key, values = quick_key(self._nin, args, keywords)
-        if (runner := self._runners.get(key)) is not None:
+            return call_while_compiling(self, args, keywords)
+        alias, values = quick_key(self._nin, args, keywords)
+        if runner := self._runners.get(alias):
             return runner(values)
         return self._route(args, keywords)
 
@@ -157,6 +157,9 @@ class GeneralizedUFunc:
         return self._inspect(args, keywords, lambda call, values: call.schedules())
 
     def _route(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if keywords.get("out") is ...:  # NumPy's way to ask for arrays in place of scalars
+            results = unpacked(self._route(args, keywords | {"out": None}), self.nout)
+            return packed([np.asarray(result) if isinstance(result, np.generic) else result for result in results])
         spelled = dict(keywords)
         inputs, outs = self._checked(split_operands, args, keywords.pop("out", None))
         if all(map(is_plain, inputs)) and all(out is None or is_array(out) for out in outs):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from typing import TYPE_CHECKING, Any
 
 import dask.array as da
@@ -29,51 +30,68 @@ def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]
         raise TypeError(f"{ufunc.__name__}: out=, stream= and progress= do not apply to Dask arrays, which are lazy")
     numbers = {position: value for position, value in enumerate(inputs) if type(value) in NUMBERS}
     arrays = {position: _lazy(value) for position, value in enumerate(inputs) if position not in numbers}
-    # The length of a loop dimension may be unknown, and matters to no choice made here.
-    shapes = {k: tuple(1 if math.isnan(length) else length for length in array.shape) for k, array in arrays.items()}
-    operands = [Operand(arrays[k].dtype, shapes[k]) if k in arrays else describe(inputs[k]) for k in range(ufunc.nin)]
+    operands = merged(list(map(_describe, arrays.values())), {k: describe(value) for k, value in numbers.items()})
     form = restate(ufunc._dispatcher, operands, arguments.keywords, "Dask")
-    places, cores = form.keywords.axes or (), ufunc._definition.layout.operands
-    rows = {k: core_last(da.moveaxis, array[form.expand[k]], places[k]) for k, array in arrays.items()}
-    for position, array in rows.items():
-        _check_chunks(ufunc, position, array, rechunk)
-
-    keywords = form.keywords._replace(axes=None)
-    one_row = [rows[k].shape[rows[k].ndim - len(cores[k]) :] if k in rows else () for k in range(ufunc.nin)]
-    names = {dimension: f"d{k}" for k, dimension in enumerate(ufunc._definition.layout.dimensions)}
-    spelled = [f"({','.join(names[dimension] for dimension in core)})" for core in cores]
-    output_cores = zip(cores[ufunc.nin :], output_shapes(ufunc._dispatcher, keywords, one_row))
-    metas = [array._meta for array in rows.values()]
-    like = next((meta for meta in metas if is_device_array(meta)), metas[0])
+    places, keywords = form.keywords.axes or (), form.keywords._replace(axes=None)
+    rows = [
+        _with_whole_rows(
+            ufunc, position, core_last(da.moveaxis, array[form.expand[position]], places[position]), rechunk
+        )
+        for position, array in arrays.items()
+    ]
+    cores = [len(places[position]) for position in arrays]
+    one_row = merged([row.shape[row.ndim - core :] for row, core in zip(rows, cores)], dict.fromkeys(numbers, ()))
+    shapes = output_shapes(ufunc._dispatcher, keywords, one_row)
     task = functools.partial(_run_chunk, ufunc, keywords, numbers)
-    results = da.apply_gufunc(
-        task,
-        f"{','.join(spelled[k] for k in rows)}->{','.join(spelled[ufunc.nin :])}",
-        *rows.values(),
-        output_sizes={names[dimension]: size for core, shape in output_cores for dimension, size in zip(core, shape)},
-        allow_rechunk=True,  # also brings the chunks of the loop dimensions into line
-        meta=tuple(np.empty_like(like, dtype) for dtype in form.dtypes[ufunc.nin :]),
-    )
-    outputs = zip(unpacked(results, ufunc.nout), places[ufunc.nin :], form.restore)
+    results = _map_rows(task, ufunc.__name__, rows, rows[0].ndim - cores[0], shapes, form.dtypes[ufunc.nin :])
+    outputs = zip(results, places[ufunc.nin :], form.restore)
     return packed([core_last(da.moveaxis, result, axes, back=True)[index] for result, axes, index in outputs])
 
 
 def _lazy(value: Any) -> Any:
-    known = isinstance(value, da.Array | np.ndarray) or is_device_array(value)
-    return value if isinstance(value, da.Array) else da.from_array(value if known else host_view(value), chunks=-1)
+    if isinstance(value, da.Array):
+        return value
+    known = isinstance(value, np.ndarray) or is_device_array(value)
+    return da.from_array(value if known else host_view(value), chunks=-1)
 
 
-def _check_chunks(ufunc: GeneralizedUFunc, position: int, array: Any, rechunk: bool) -> None:
+def _describe(array: Any) -> Operand:
+    """The length of a loop dimension may be unknown, and matters to no choice made here."""
+    return Operand(array.dtype, tuple(1 if math.isnan(length) else length for length in array.shape))
+
+
+def _with_whole_rows(ufunc: GeneralizedUFunc, position: int, array: Any, rechunk: bool) -> Any:
     core = ufunc._definition.layout.inputs[position]
-    for dimension, chunks in zip(core, array.chunks[array.ndim - len(core) :]):
-        where = f"{ufunc.__name__}: core dimension {dimension!r} of argument {position}"
-        if math.isnan(sum(chunks)):
+    split = {}
+    for axis, dimension in enumerate(core, array.ndim - len(core)):
+        where, count = f"{ufunc.__name__}: core dimension {dimension!r} of argument {position}", array.numblocks[axis]
+        if math.isnan(array.shape[axis]):
             raise ValueError(f"{where} has an unknown length; call compute_chunk_sizes() first")
-        if len(chunks) > 1 and not rechunk:
-            raise ValueError(
-                f"{where} is split into {len(chunks)} chunks; rechunk it into one, or pass allow_rechunk=True"
-            )
+        if count > 1 and not rechunk:
+            raise ValueError(f"{where} is split into {count} chunks; rechunk it into one, or pass allow_rechunk=True")
+        split |= {axis: -1} if count > 1 else {}
+    # Joining chunks along the core makes them larger, so the loop dimensions are cut to Dask's usual chunk size.
+    loop = dict.fromkeys(range(array.ndim - len(core)), "auto") if array.size > 0 else {}
+    return array.rechunk(loop | split) if split else array
+
+
+def _map_rows(task: Any, name: str, rows: list[Any], depth: int, shapes: list[Any], dtypes: Any) -> list[Any]:
+    """`rows` have `depth` loop dimensions, then their core. `task` returns a chunk of each output."""
+    loop = [f"loop {k}" for k in range(depth)]
+    indexed = [(row, (*loop, *(f"core {n} {k}" for k in range(depth, row.ndim)))) for n, row in enumerate(rows)]
+    like = next((row._meta for row in rows if is_device_array(row._meta)), rows[0]._meta)
+    together = da.blockwise(
+        task, loop, *(part for pair in indexed for part in pair), concatenate=True, meta=like, token=name
+    )
+    outputs = []
+    for index, (shape, dtype) in enumerate(zip(shapes, dtypes)):
+        core = {f"core {k}": length for k, length in enumerate(shape)}
+        meta = np.empty_like(like, dtype, shape=(0,) * (depth + len(core)))
+        pick = operator.getitem, [*loop, *core], together, loop, index, None
+        outputs.append(da.blockwise(*pick, new_axes=core, meta=meta, token=f"{name}_{index}"))
+    return outputs
 
 
 def _run_chunk(ufunc: GeneralizedUFunc, keywords: Keywords, numbers: dict[int, Any], *chunks: Any) -> Any:
-    return ufunc._call_with(Arguments(tuple(merged(chunks, numbers)), (None,) * ufunc.nout, keywords))
+    arguments = Arguments(tuple(merged(chunks, numbers)), (None,) * ufunc.nout, keywords)
+    return unpacked(ufunc._call_with(arguments), ufunc.nout)

@@ -17,7 +17,6 @@ WEAK = {int: np.dtype(np.int64), float: np.dtype(np.float64), complex: np.dtype(
 NUMBERS = frozenset({bool, *WEAK, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")})
 
 _WRITEABLE = 0x400  # read from `flags.num`, since `flags.writeable` warns on the results of np.broadcast_arrays
-_device_types: set[type] = set()
 
 
 class Operand(NamedTuple):
@@ -44,27 +43,23 @@ def is_plain(value: Any) -> bool:
 
 def is_array(value: Any) -> bool:
     """Whether `value` is a NumPy or CuPy array, and of no subclass."""
-    kind = type(value)
-    if kind is ndarray or kind in _device_types:
-        return True
-    if kind is getattr(sys.modules.get("cupy"), "ndarray", None):
-        _device_types.add(kind)
-        return True
-    return False
+    return type(value) is ndarray or type(value) is getattr(sys.modules.get("cupy"), "ndarray", None)
 
 
 def fingerprint(values: Iterable[Any]) -> tuple[Any, ...]:
-    """Equal for plain arguments that `describe` cannot tell apart, and never equal to that of any others."""
+    """Equal for plain arguments that `describe` cannot tell apart, and empty if any argument is not plain."""
     key: tuple[Any, ...] = ()
     for value in values:
         kind = type(value)
         if kind is ndarray:
             key += (kind, value.dtype, value.shape, value.strides, value.flags.num)
-        elif kind in _device_types:
+        elif kind in NUMBERS or value is None:
+            key += (kind,)
+        elif is_array(value):
             data = value.data
             key += (kind, value.dtype, value.shape, value.strides, data.ptr % WIDEST_ACCESS, data.device_id)
         else:
-            key += (kind,)
+            return ()
     return key
 
 
@@ -84,3 +79,10 @@ def reach(operand: Operand) -> tuple[int, int]:
     """The bytes that an array spans, as a half-open range of offsets from its first element."""
     steps = [(length - 1) * stride for length, stride in zip(operand.shape, operand.strides)]
     return sum(min(step, 0) for step in steps), sum(max(step, 0) for step in steps) + operand.dtype.itemsize
+
+
+def is_addressable(operand: Operand) -> bool:
+    """Whether a kernel, which counts in whole aligned elements, can reach every element."""
+    return operand.alignment >= min(operand.dtype.alignment, WIDEST_ACCESS) and all(
+        length <= 1 or stride % operand.dtype.itemsize == 0 for length, stride in zip(operand.shape, operand.strides)
+    )

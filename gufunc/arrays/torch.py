@@ -3,44 +3,91 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
 from gufunc.arrays import deferred, foreign, streams
-from gufunc.arrays.operand import NUMBERS, Operand, describe
+from gufunc.arrays.operand import Operand, describe
 from gufunc.arrays.tensors import current_stream, from_array, numpy_dtype, view
 from gufunc.calls.call import packed
-from gufunc.calls.forms import Algebra, output_shapes, pull_back, restate
+from gufunc.calls.dispatcher import MOST_RUNNERS, Dispatcher
+from gufunc.calls.forms import Algebra, Form, output_shapes, pull_back, restate
+from gufunc.calls.keywords import Keywords
 
 if TYPE_CHECKING:
     from gufunc.ufunc import GeneralizedUFunc
 
+_WEAK = {
+    kind: describe(example)
+    for kind, example in {int: 0, float: 0.0, complex: 0j, torch.SymInt: 0, torch.SymFloat: 0.0}.items()
+}
 _ALGEBRA = Algebra(torch.movedim, lambda tensor, axes: tensor.sum(axes, keepdim=True))
 
 
 def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...], given: dict[str, Any]) -> Any:
     arguments = ufunc._arguments(inputs, outs, given)
-    values = [value if type(value) in NUMBERS or torch.is_tensor(value) else _converted(value) for value in inputs]
-    operands = [Operand(numpy_dtype(v), tuple(v.shape)) if torch.is_tensor(v) else describe(v) for v in values]
-    written = ufunc._dispatcher.inputs_written_for((*operands, *[None] * ufunc.nout), arguments.keywords)
-    if written or any(out is not None for out in outs) or arguments.stream is not None or arguments.progress:
+    if any(out is not None for out in outs) or arguments.stream is not None or arguments.progress:
         return ufunc._call_with(arguments)
-    form = restate(ufunc._dispatcher, operands, arguments.keywords, "PyTorch")
-    number = deferred.enrol(deferred.Deferred(ufunc._dispatcher, form.keywords))
-    # The operator's numbers are Python's, which are weak.
-    values = [_converted(value) if isinstance(value, np.generic) else value for value in values]
+    values = [value if type(value) in _WEAK or torch.is_tensor(value) else _converted(value) for value in inputs]
+    operands = tuple(_WEAK.get(type(value)) or Operand(numpy_dtype(value), tuple(value.shape)) for value in values)
+    enrolled = _enrol(ufunc._dispatcher, operands, arguments.keywords)
+    if enrolled is None:
+        if torch.compiler.is_compiling():
+            raise TypeError(f"{ufunc.__name__} writes to an input; under torch.compile, write to an output instead")
+        return ufunc._call_with(arguments)
+    form, number = enrolled
     rows = [_indexed(value, index) if torch.is_tensor(value) else value for value, index in zip(values, form.expand)]
     return packed(list(map(_indexed, _Call.apply(ufunc, number, *rows), form.restore)))
 
 
+def call_while_compiling(ufunc: GeneralizedUFunc, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """The one function here that Dynamo reads."""
+    pure = len(args) == ufunc._nin and ufunc.nout > 0 and keywords.get("out") is None
+    if pure and "stream" not in keywords and "progress" not in keywords and any(map(torch.is_tensor, args)):
+        return _call_in_graph(ufunc._handle, *args, **keywords)
+    return _call_outside_graph(ufunc, *args, **keywords)
+
+
 @torch.compiler.allow_in_graph
-def call_in_graph(handle: str, *args: Any, **keywords: Any) -> Any:
+def _call_in_graph(handle: str, *args: Any, **keywords: Any) -> Any:
     """Dynamo records this call without reading on. The next stage traces through it, and finds the operator."""
     return importlib.import_module("gufunc.ufunc").LIVE[handle](*args, **keywords)
+
+
+@torch.compiler.disable(reason="only a gufunc call that takes tensors and writes to none can be part of a graph")
+def _call_outside_graph(ufunc: GeneralizedUFunc, *args: Any, **keywords: Any) -> Any:
+    return ufunc(*args, **keywords)
+
+
+def _remembering(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Caches a function of shapes, which have no hash while they are symbolic."""
+    cached = functools.lru_cache(MOST_RUNNERS)(function)
+
+    def look_up(*args: Any) -> Any:
+        try:
+            hash(args)
+        except TypeError:
+            return function(*args)
+        return cached(*args)
+
+    return look_up
+
+
+_output_shapes = _remembering(output_shapes)
+
+
+@_remembering
+def _enrol(dispatcher: Dispatcher, inputs: tuple[Operand, ...], keywords: Keywords) -> tuple[Form, int] | None:
+    """The call's form and its number for the operator, or None if the kernel writes to an input."""
+    if dispatcher.inputs_written_for((*inputs, *[None] * len(dispatcher.layout.outputs)), keywords):
+        return None
+    form = restate(dispatcher, inputs, keywords, "PyTorch")
+    return form, deferred.enrol(deferred.Deferred(dispatcher, form.keywords))
 
 
 @torch.library.custom_op("gufunc::call", mutates_args=())
@@ -60,7 +107,7 @@ def _allocate(number: int, tensors: list[torch.Tensor], places: list[int], scala
     shapes = deferred.merged([tuple(tensor.shape) for tensor in tensors], dict.fromkeys(places, ()))
     device = next((tensor.device for tensor in tensors if not tensor.is_cpu), tensors[0].device)
     dtypes = [_torch_dtype(dtype) for dtype in (keywords.signature or ())[len(shapes) :]]
-    outputs = zip(output_shapes(dispatcher, keywords, shapes), dtypes)
+    outputs = zip(_output_shapes(dispatcher, keywords, tuple(shapes)), dtypes)
     return [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in outputs]
 
 

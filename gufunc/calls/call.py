@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from gufunc.arrays.memory import cupy
-from gufunc.arrays.operand import Operand
+from gufunc.arrays.operand import Operand, is_addressable
 from gufunc.calls.broadcast import Axes, Binding
-from gufunc.calls.carriers import ByValue, Carrier, Copied, Fresh, Spanned, is_addressable, is_windowed
+from gufunc.calls.carriers import ByValue, Carrier, Copied, Fresh, Spanned, is_windowed
 from gufunc.calls.keywords import Keywords
 from gufunc.calls.layout import Layout
 from gufunc.calls.orders import output_order
@@ -198,9 +198,9 @@ class Call:
 
 
 def packed(results: Sequence[Any]) -> Any:
-    """What a ufunc returns: its one output, a tuple of several, or None."""
-    return results[0] if len(results) == 1 else tuple(results) or None
+    """What a ufunc returns: its one output, or else a tuple."""
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def unpacked(result: Any, nout: int) -> Sequence[Any]:
-    return (result,) if nout == 1 else result or ()
+    return (result,) if nout == 1 else result

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gufunc.arrays import memory
-from gufunc.arrays.operand import WIDEST_ACCESS, Operand, reach
+from gufunc.arrays.operand import WIDEST_ACCESS, Operand, is_addressable, reach
+from gufunc.calls.casts import cast_on_device
 
 
 class Carrier:
@@ -97,23 +98,24 @@ class Copied(Carrier):
                 memory.download(array, view)
                 return value
             array = memory.download(array, np.empty(view.shape, self.dtype))
-        xp = np if self.from_host else memory.cupy()
-        if overwritten or view.dtype == self.dtype:
-            xp.copyto(view, array, "unsafe")
-        else:
+        changed = None
+        if not (overwritten or view.dtype == self.dtype):
             # The way there and back would round the elements that the kernel left alone.
-            differences = memory.as_bytes(array) != memory.as_bytes(self._dense(view))
-            xp.copyto(view, array, "unsafe", differences.any(axis=-1))
+            changed = (memory.as_bytes(array) != memory.as_bytes(self._dense(view))).any(axis=-1)
+        if self.from_host:
+            np.copyto(view, array, "unsafe", True if changed is None else changed)
+        else:
+            array = array if array.dtype == view.dtype else cast_on_device(_castable(array, view.dtype), view.dtype)
+            memory.cupy().copyto(view, array, where=changed)
         return value
 
     def _view(self, value: Any) -> Any:
         return value[(*self.distinct, ...)].transpose(self.order)
 
     def _dense(self, view: Any) -> Any:
-        if view.dtype.kind == "c" and self.dtype.kind != "c":
-            view = view != 0 if self.dtype.kind == "b" else view.real
+        view = _castable(view, self.dtype)
         if not self.from_host:
-            return view.astype(self.dtype, order="C")
+            return cast_on_device(view, self.dtype)
         with np.errstate(invalid="ignore", over="ignore"):  # an output may hold anything
             return view.astype(self.dtype, order="C", copy=not self.cuda)  # sending it makes a copy anyway
 
@@ -140,13 +142,6 @@ def memory_order(operand: Operand) -> tuple[int, ...]:
     return tuple(sorted(range(len(operand.shape)), key=lambda axis: -abs(operand.strides[axis])))
 
 
-def is_addressable(operand: Operand) -> bool:
-    """Whether a kernel, which counts in whole aligned elements, can reach every element."""
-    return operand.alignment >= min(operand.dtype.alignment, WIDEST_ACCESS) and all(
-        length <= 1 or stride % operand.dtype.itemsize == 0 for length, stride in zip(operand.shape, operand.strides)
-    )
-
-
 def is_windowed(operand: Operand) -> bool:
     """Whether a host array has more elements than fit in the memory that it covers, even without its broadcast axes."""
     if operand.device is not None or operand.dtype.hasobject or not is_addressable(operand):
@@ -154,6 +149,13 @@ def is_windowed(operand: Operand) -> bool:
     low, high = reach(operand)
     count = math.prod(length for length, stride in zip(operand.shape, operand.strides) if stride or not length)
     return 0 < high - low < count * operand.dtype.itemsize
+
+
+def _castable(array: Any, dtype: np.dtype) -> Any:
+    """Drops the imaginary parts that `dtype` cannot hold, without NumPy's warning."""
+    if array.dtype.kind != "c" or dtype.kind == "c":
+        return array
+    return array != 0 if dtype.kind == "b" else array.real
 
 
 def _fresh_alignment(dtype: np.dtype, cuda: bool) -> int:

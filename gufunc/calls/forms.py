@@ -92,7 +92,7 @@ def pull_back(
     if len(results) != len(inputs):
         raise TypeError(f"the rule given to {name}.defvjp returned {len(results)} cotangents for {len(inputs)} inputs")
     for position, (result, given, axes) in enumerate(zip(results, arguments, places)):
-        if result is None or np.isscalar(given):
+        if result is None or not hasattr(given, "shape"):
             results[position] = None
             continue
         summed = _summed_to(algebra, result, tuple(given.shape), len(axes))

@@ -75,8 +75,8 @@ def quick_key(nin: int, args: tuple[Any, ...], given: Mapping[str, Any]) -> tupl
             args += (value,)
         else:
             return None, args
-    # A runner takes no None at the end.
-    return None if not args or args[-1] is None else key + fingerprint(args), args
+    operands = fingerprint(args)
+    return key + operands if operands and args[-1] is not None else None, args  # a runner takes no None at the end
 
 
 def parse_keywords(layout: Layout, given: Mapping[str, Any]) -> Keywords:

@@ -69,7 +69,8 @@ class Lazy(Case):
         self.computes(row_sum(x, allow_rechunk=True), data(8, 6).sum(-1))
 
     @cpu_only
-    def test_unknown_number_of_rows(self):
+    def test_no_rows_or_an_unknown_number(self):
+        self.computes(row_sum(lazy(data(0, 6), 3), allow_rechunk=True), np.zeros(0))
         x = lazy(data(8, 3), (4, 3))
         self.same(row_sum(x[x[:, 0] > 4]).compute(), data(8, 3)[data(8, 3)[:, 0] > 4].sum(-1))
 

@@ -85,6 +85,15 @@ class Arrays(Case):
         self.same(flip(Exported(ready(data(4, 3))[::-1, ::-1])).get(), data(4, 3)[::-1])
         self.same(row_sum(Exported(ready(data(0, 3)))).get(), np.zeros(0))
 
+    def test_foreign_arrays_of_two_shapes_share_no_plan_in_a_process_that_saw_no_cupy_array(self):
+        self.scripts(
+            """
+            from tests.arrays.test_device import Exported, ready, row_sum
+            for rows in (4, 6):
+                assert row_sum(Exported(ready(np.ones((rows, 3))))).get().tolist() == [3] * rows
+            """
+        )
+
     def test_read_only_device_array_is_never_written(self):
         frozen = Exported(ready(data(4, 3)), read_only=True)
         self.same(row_sum(frozen).get(), data(4, 3).sum(-1))

@@ -112,6 +112,22 @@ class Transformations(TorchCase):
             torch.testing.assert_close(got, want)
             torch.testing.assert_close(torch.autograd.grad(got, x), torch.autograd.grad(want, x))
 
+    def test_compiled_function_follows_a_python_scalar_that_changes(self):
+        compiled, x = torch.compile(lambda x, by: scale(x, by), fullgraph=True, backend="aot_eager"), data(4, 3)
+        for factor in (2.0, 3.0, 4.0, 5, 6):
+            self.same_in_torch(compiled(tensor(x), factor), x * factor)
+
+    def test_other_calls_do_not_make_a_compiled_function_stale(self):
+        compiled, x = torch.compile(lambda x: copy(x) + 1, fullgraph=True, backend="aot_eager"), tensor(data(3))
+        compiled(x)
+        copy(data(2, 7))
+        with torch.compiler.set_stance("fail_on_recompile"):
+            self.same_in_torch(compiled(x), data(3) + 1)
+
+    def test_call_with_out_runs_between_graphs(self):
+        compiled = torch.compile(lambda x: copy(x + 1, out=torch.zeros_like(x)) + 1, backend="aot_eager")
+        self.same_in_torch(compiled(tensor(data(3))), data(3) + 2)
+
 
 @on_torch_device
 class Gradients(TorchCase):

@@ -36,6 +36,7 @@ class Broadcasting(Case):
 
     def test_one_row_gives_a_scalar(self):
         self.assertIs(type(dot(data(3), data(3))), np.float64)
+        self.assertIs(type(dot(data(3), data(3), out=...)), np.ndarray)
 
     def test_out_may_add_loop_dimensions(self):
         out = np.zeros((2, 4))

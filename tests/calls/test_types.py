@@ -67,6 +67,11 @@ class Dtypes(Case):
         self.same(fetched(row_sum(placed(x.astype("i4")))), x.sum(-1))
         self.assertEqual(row_sum(x, out=np.zeros(4, ">f8")).tolist(), x.sum(-1).tolist())
 
+    def test_casts_keep_subnormals(self):
+        tiny = np.full((4, 3), 1e-40, "f4")
+        self.same(fetched(row_sum(placed(tiny))), tiny.sum(-1, dtype="f8"))
+        self.same(fetched(row_sum(placed(tiny), placed(np.zeros(4, "f4")))), tiny.sum(-1))
+
     def test_contiguous_signature_on_strided_data(self):
         x = data(4, 6)[:, ::2]
         self.same(build(flip_row, "(f8[::1], f8[::1])", "(n)->(n)")(x), x[:, ::-1])

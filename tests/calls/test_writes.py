@@ -121,7 +121,7 @@ class WrittenInputs(Case):
 
     def test_layout_without_outputs(self):
         a, b = data(4, 3), placed(data(4, 3, seed=1))
-        self.assertIsNone(swap(a, b))
+        self.assertEqual(swap(a, b), ())
         self.same(np.stack([fetched(b), a]), np.stack([data(4, 3), data(4, 3, seed=1)]))
 
     def test_write_that_would_be_lost_or_raced_is_refused(self):

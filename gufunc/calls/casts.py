@@ -1,0 +1,47 @@
+"""Casts between device arrays. CuPy's own kernels would flush float32 subnormals to zero."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from gufunc.arrays.memory import on_device
+from gufunc.arrays.operand import Operand, describe, is_addressable
+from gufunc.frontend import capture
+from gufunc.frontend.interface import Interface, Parameter
+from gufunc.options import Options
+from gufunc.runtime import Plan, Routine
+from gufunc.schedule.geometry import Geometry, Placement
+
+_FLUSHED = "fF"  # the type codes of float32 and complex64
+
+
+def cast_on_device(array: Any, dtype: np.dtype) -> Any:
+    """A copy in C order."""
+    if array.dtype == dtype or not array.size or not {array.dtype.char, dtype.char} & set(_FLUSHED):
+        return array.astype(dtype, order="C")
+    source = array if is_addressable(describe(array)) else array.copy()
+    result = on_device(array.shape, dtype, False)
+    _plan(describe(source), describe(result)).run(source, result)
+    return result
+
+
+def cast(value: Any, out: Any) -> None:
+    out[0] = value
+
+
+@functools.lru_cache(256)
+def _plan(source: Operand, result: Operand) -> Plan:
+    def placement(operand: Operand) -> Placement:
+        return Placement(tuple(stride // operand.dtype.itemsize for stride in operand.strides), (), operand.alignment)
+
+    geometry = Geometry(source.shape, (), (placement(source), placement(result)))
+    return _routine(source.dtype, result.dtype).plan(geometry, source.device)
+
+
+@functools.cache
+def _routine(source: np.dtype, result: np.dtype) -> Routine:
+    interface = Interface((Parameter(source, (), scalar=True),), (Parameter(result, ()),))
+    return Routine(capture(cast), interface, Options("cuda"))
