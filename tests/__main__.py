@@ -4,7 +4,6 @@ Each module is a process of its own, and each target has a fresh compile cache.
 """
 
 import argparse
-import importlib.util
 import json
 import os
 import shutil
@@ -17,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support import ROOT
+from tests.support import ROOT, missing
 
 EMULATOR = str(ROOT / "tests" / "softgpu" / "run")
 SCHEDULE_TESTS = ("tests.differential", "tests.schedule", "tests.transform")
@@ -46,15 +45,15 @@ def all_modules():
 
 
 def cuda_passes():
-    missing = [name for name in ("cupy", "numba_cuda") if importlib.util.find_spec(name) is None]
-    if not missing:
+    absent = missing("cupy", "numba_cuda")
+    if not absent:
         probe = "import cupy; raise SystemExit(not cupy.is_available())"
         if subprocess.run([sys.executable, "-c", probe], capture_output=True).returncode == 0:
             print("CUDA tests run on this machine's GPU.")
             return [Pass("gpu", "cuda")]
-        missing = [tool for tool in ("g++", "nm") if not shutil.which(tool)] + ["Linux"] * (sys.platform != "linux")
-    if missing:
-        print(f"CUDA tests DO NOT RUN: neither a GPU nor the emulator can be used without {', '.join(missing)}.")
+        absent = [tool for tool in ("g++", "nm") if not shutil.which(tool)] + ["Linux"] * (sys.platform != "linux")
+    if absent:
+        print(f"CUDA tests DO NOT RUN: neither a GPU nor the emulator can be used without {', '.join(absent)}.")
         return []
     print("There is no GPU: CUDA tests run on the emulator.", flush=True)
     subprocess.run([EMULATOR, "true"], check=True)  # builds it once, before the workers race to

@@ -16,9 +16,13 @@ cpu_only = unittest.skipUnless(TARGET == "cpu", "runs in the CPU pass")
 emulator_only = unittest.skipUnless(TARGET == "cuda" and EMULATED, "needs the emulator")
 
 
+def missing(*packages):
+    return [name for name in packages if importlib.util.find_spec(name) is None]
+
+
 def needs(*packages):
-    missing = [name for name in packages if importlib.util.find_spec(name) is None]
-    return unittest.skipIf(missing, "needs " + ", ".join(missing))
+    absent = missing(*packages)
+    return unittest.skipIf(absent, "needs " + ", ".join(absent))
 
 
 def build(kernel, signatures, layout, **options):

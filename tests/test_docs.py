@@ -5,7 +5,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from tests.support import ROOT, TARGET, cpu_only, run_python
+from tests.support import ROOT, TARGET, cpu_only, missing, run_python
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NEEDS_CUDA = re.compile(r"""import cupy|from cupy|target=["']cuda["']""")
@@ -22,8 +22,10 @@ class Docs(unittest.TestCase):
             elif first_cuda is None:
                 continue
             with self.subTest(page=page.name), tempfile.TemporaryDirectory() as folder:
-                script = Path(folder, "page.py")
-                script.write_text("\n".join(blocks))
+                script, source = Path(folder, "page.py"), "\n".join(blocks)
+                if absent := missing(*re.findall(r"^(?:import|from) (\w+)", source, re.MULTILINE)):
+                    self.skipTest("needs " + ", ".join(absent))
+                script.write_text(source)
                 run_python("-c", f"import runpy; runpy.run_path({str(script)!r}, run_name='__main__')")
 
     @cpu_only

@@ -1,12 +1,13 @@
 """Imports run one way, and the heavy libraries load late."""
 
 import ast
+import functools
 import importlib.util
 import unittest
 
 from tests.support import ROOT, cpu_only, run_python
 
-# A part may import its own layer and those above it in this list. The other top-level modules come last.
+# A part may import its own layer and those above it in this list. The public modules and fusion come last.
 LAYERS = [
     {"ir"},
     {"errors", "options"},
@@ -25,16 +26,27 @@ def layer(module):
     return next((rank for rank, parts in enumerate(LAYERS) if part in parts), len(LAYERS))
 
 
+def executed(node):
+    """The nodes below `node`, less those that only a type checker sees."""
+    for child in ast.iter_child_nodes(node):
+        if not (isinstance(child, ast.If) and getattr(child.test, "id", None) == "TYPE_CHECKING"):
+            yield child
+            yield from executed(child)
+
+
+@functools.cache
 def imports():
     """Each (importer, imported) of the package, also from inside functions."""
+    pairs = []
     for path in sorted(ROOT.glob("gufunc/**/*.py")):
         module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
-        for node in ast.walk(ast.parse(path.read_text())):
+        for node in executed(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
-                yield from ((module, alias.name) for alias in node.names)
+                pairs += [(module, alias.name) for alias in node.names]
             elif isinstance(node, ast.ImportFrom):
                 source = importlib.util.resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
-                yield from ((module, f"{source}.{alias.name}") for alias in node.names)
+                pairs += [(module, f"{source}.{alias.name}") for alias in node.names]
+    return pairs
 
 
 def importers(*libraries):

@@ -19,8 +19,14 @@ class Result(unittest.TextTestResult):
         return {"passed": self.passed, "failed": len(failed), "skipped": len(self.skipped + self.expectedFailures)}
 
 
+def run(module):
+    try:
+        suite = unittest.defaultTestLoader.loadTestsFromName(module)
+    except unittest.SkipTest:  # the module needs a library that is missing
+        return {"skipped": 1}
+    return unittest.TextTestRunner(resultclass=Result, verbosity=2).run(suite).counts()
+
+
 if __name__ == "__main__":
     module, report = sys.argv[1:]
-    suite = unittest.defaultTestLoader.loadTestsFromName(module)
-    result = unittest.TextTestRunner(resultclass=Result, verbosity=2).run(suite)
-    Path(report).write_text(json.dumps(result.counts()))
+    Path(report).write_text(json.dumps(run(module)))

@@ -7,6 +7,7 @@ import numpy as np
 from gufunc.schedule import SERIAL
 from tests.differential.compare import Call, agree
 from tests.differential.data import ROWS, awkward, labels
+from tests.support import TARGET
 
 
 def float_folds(a, kept, values, places):
@@ -45,7 +46,8 @@ def two_passes(a, out, where):
 class Kinds(unittest.TestCase):
     def test_float_folds_share_a_loop(self):
         schedules = agree(float_folds, "(n)->(),(5),(3)", awkward(3 * ROWS, 300), out="f4 f8 i8")
-        self.assertNotEqual(schedules[0], SERIAL)
+        if TARGET == "cuda":  # a serial loop would be right too, and test nothing
+            self.assertNotEqual(schedules[0], SERIAL)
 
     def test_integer_folds_wrap_and_share_a_loop(self):
         def kernel(a, narrow, out):
