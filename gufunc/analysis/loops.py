@@ -13,6 +13,7 @@ from gufunc.analysis.flow import Flow, sites
 from gufunc.analysis.folds import NEVER, Match, Matcher, Serial, any_of, label
 from gufunc.analysis.liveness import Liveness, computing, exposed
 from gufunc.ir import walk
+from gufunc.ir.affine import minus, plus, times
 from gufunc.ir.nodes import (
     BOOL,
     INDEX,
@@ -22,6 +23,7 @@ from gufunc.ir.nodes import (
     Break,
     Buffer,
     Effect,
+    Expr,
     Fold,
     For,
     If,
@@ -33,7 +35,7 @@ from gufunc.ir.nodes import (
     Store,
     Var,
 )
-from gufunc.ir.ops import FALSE, op
+from gufunc.ir.ops import FALSE, const, op
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ def _bin_cells(loop: For, facts: Facts) -> dict[Load, Var]:
     for name, store in conflicts(loop, facts).items():
         element = store.element
         indirect = {load.buffer for load in walk.loads(*element.index)} & walk.written(loop.body)
-        if len(element.index) != 1 or indirect or any(use.element != element for use in uses[name]):
+        if indirect or any(use.element != element for use in uses[name]):
             raise Serial(f"iterations may meet in an element of {name.partition('.')[0]!r}", store.line)
         cells[element] = Var(f"{name}.{loop.counter.name}.bin", element.dtype)
     return cells
@@ -187,14 +189,22 @@ def _replaced(body: Body, steps: dict[int, Body]) -> Body:
 def _binned(match: Match, element: Load, body: Body, buffers: Mapping[str, Buffer]) -> Body:
     """Puts the state of `match` back into elements."""
     state, counter = match.fold.state, Var(f"{match.fold.state[0].name}.index", INDEX)
-    cells = {var: Load(var.name, element.index, var.dtype) for var in state}
-    homes = (replace(element, index=(counter,)), NEVER)[: len(state)]
-    bins = Bins(tuple(var.name for var in state), buffers[element.buffer].shape[0], counter, homes)
+    flat: Expr = const(0)
+    count: Expr = const(1)
+    home: list[Expr] = []
+    for index, length in zip(reversed(element.index), reversed(buffers[element.buffer].shape)):
+        above = op("idiv", counter, op("max", count, 1))
+        flat, count = plus(flat, times(index, count)), times(count, length)
+        outermost = len(home) == len(element.index) - 1
+        home.insert(0, above if outermost else minus(above, times(op("idiv", above, op("max", length, 1)), length)))
+    cells = {var: Load(var.name, (flat,), var.dtype) for var in state}
+    homes = (replace(element, index=tuple(home)), NEVER)[: len(state)]
+    bins = Bins(tuple(var.name for var in state), count, counter, homes)
     match.fold, match.setup = replace(match.fold, bins=bins), ()
 
     def store(statement: Stmt) -> Body:
         if isinstance(statement, Assign) and statement.var in cells:
-            return (Store(statement.var.name, element.index, statement.value, line=statement.line),)
+            return (Store(statement.var.name, (flat,), statement.value, line=statement.line),)
         return (statement,)
 
     return walk.rewrite_statements(walk.substitute_all(body, cells), store)

@@ -23,6 +23,7 @@ _SCATTERED = 8  # an access whose lanes each touch a sector of their own
 _STAGED = 4  # one that passes through a shared tile
 _MERGE = {True: 30, False: 8}  # combining a fold's lanes, on CUDA and on the CPU
 _SCAN = 12  # for each iteration of a scan
+_BIN = 6  # clearing a private bin and merging it
 _JOINED = 10  # recovering the counters of a collapsed nest
 _UNKNOWN_TRIPS = 32
 
@@ -85,7 +86,7 @@ class Estimator:
         trips = self.trips(loop)
         serial = self._body(loop.body, lanes, False, outermost).times(trips)
         folds = self.row.verdicts[loop.counter].folds
-        if not all(self._fits(fold, lanes) for fold in folds):
+        if not self.fits(folds, lanes):
             return serial
         options, trips = [], 1
         loops = nest(loop, self.row.verdicts)
@@ -94,7 +95,7 @@ class Estimator:
         for depth, inner in enumerate(loops, 1):
             trips *= self.trips(inner)
             each = self._serial(inner.body, inner.counter) + _JOINED * (depth - 1) + _SCAN * any(f.scan for f in folds)
-            cost = math.ceil(trips / lanes) * each + _MERGE[self.machine.cuda] * len(folds)
+            cost = math.ceil(trips / lanes) * each + _MERGE[self.machine.cuda] * len(folds) + _BIN * self.bins(folds)
             options.append(Plan(cost, {loop.counter: depth}, {loop.counter: trips}))
         if options and top and outermost:
             return options[-1]
@@ -102,14 +103,18 @@ class Estimator:
             options.append(serial)
         return min(options, key=lambda option: option.cost)
 
-    def _fits(self, fold: Fold, lanes: int) -> bool:
-        if not self.machine.cuda:
-            return not fold.scan and not fold.bins
-        if not fold.bins:
-            return not fold.scan or lanes <= WARP
-        room = self.memory.facts.ceiling(fold.bins.count)
-        size = sum(var.dtype.itemsize for var in fold.state) * (WARP + WARP // lanes)
-        return 1 < lanes <= WARP and room is not None and room * size <= self.machine.shared_bytes
+    def fits(self, folds: tuple[Fold, ...], lanes: int) -> bool:
+        """Whether `lanes` can share a loop with these folds."""
+        if not any(fold.scan or fold.bins for fold in folds):
+            return True
+        if not self.machine.cuda or lanes > WARP:
+            return False
+        rooms = {fold: self.memory.facts.ceiling(fold.bins.count) for fold in folds if fold.bins}
+        size = sum((room or 0) * (lanes + 1) * var.dtype.itemsize for fold, room in rooms.items() for var in fold.state)
+        return not rooms or (lanes > 1 and None not in rooms.values() and size <= self.machine.shared_bytes)
+
+    def bins(self, folds: tuple[Fold, ...]) -> int:
+        return sum(self.value(fold.bins.count) or 0 for fold in folds if fold.bins)
 
     def _serial(self, body: Body, across: Var | None) -> float:
         return sum(self._statement(statement, across) for statement in body)

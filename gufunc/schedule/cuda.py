@@ -48,7 +48,11 @@ class CudaChooser(Chooser):
         yield from self._preferred()
         yield from (Schedule(Kind.STAGED), SERIAL)
         yield from (self._team(lanes) for lanes in (8, WARP, 4 * WARP))
-        yield from (Schedule(Kind.LANES, WARP), Schedule(Kind.CHUNKS, self._chunk_lanes()), Schedule(Kind.ACROSS))
+        yield from (
+            Schedule(Kind.LANES, WARP),
+            Schedule(Kind.CHUNKS, min(_BLOCK, self._most_lanes)),
+            Schedule(Kind.ACROSS),
+        )
         yield from filter(None, map(self.tiles, (None, 16, 32)))
 
     def tiles(self, size: int | None) -> Schedule | None:
@@ -58,11 +62,8 @@ class CudaChooser(Chooser):
         height, width = (self.estimator.trips(loop) for loop in (found.rows, found.columns))
         lanes = _BLOCK if self.rows < self.machine.processors else WARP  # for the kernel's other loops
         if size:
-            return Schedule(
-                Kind.TILES,
-                lanes,
-                tile=(1, size * size, TILE_SIDES[size]) if found.flat else (size, size, TILE_SIDES[size]),
-            )
+            height, width = (1, size * size) if found.flat else (size, size)
+            return Schedule(Kind.TILES, lanes, tile=(height, width, TILE_SIDES[size]))
 
         def count(tile: tuple[int, int, int]) -> int:
             return math.ceil(height / tile[0]) * math.ceil(width / tile[1])
@@ -104,23 +105,22 @@ class CudaChooser(Chooser):
         return {loop: found for loop, found in nests.items() if found.flat == next(iter(nests.values())).flat}
 
     def _preferred(self) -> Iterator[Schedule]:
-        span, alone = max(self.estimator.shared(WARP).trips.values(), default=0), self.estimator.alone()
+        span = max(self.estimator.shared(min(WARP, self._most_lanes)).trips.values(), default=0)
+        alone = self.estimator.alone()
         if self.rows_adjacent():
             across = Schedule(Kind.ACROSS)
             if self.rows < self.busy and span >= 2 * _CHUNK_ITERATIONS and self._gains_from_chunks(across):
                 yield across
-            if self.rows >= self.busy or alone < _LONGEST_CHAIN or not self._nests:
-                yield Schedule(Kind.STAGED)
-                yield SERIAL
+            if 4 * self.rows >= self.busy or alone < _LONGEST_CHAIN:
+                return
         if (tiles := self.tiles(None)) and self._gains_from_tiles():
             yield tiles
         if span < _SHORT and (self.rows >= WARP or alone < _LONGEST_CHAIN):
             return
-        lanes = self._lanes(span)
-        lanes = WARP if self._loses_loops(lanes) else lanes
+        lanes = min(self._lanes(span), self._most_lanes)
         if span <= 2 * _SHORT and lanes == WARP and self.rows * _LANES[0][1] >= self.busy:
             return  # half of the lanes would idle
-        cost, chunked = self.estimator.shared(lanes).cost, Schedule(Kind.CHUNKS, self._chunk_lanes())
+        cost, chunked = self.estimator.shared(lanes).cost, Schedule(Kind.CHUNKS, min(_BLOCK, self._most_lanes))
         if cost > _LONGEST_CHAIN and self.rows * lanes < self.busy and self._gains_from_chunks(chunked):
             yield chunked
         if self._time(cost, lanes) < _LANES_ADVANTAGE * self._time(alone, 1):
@@ -132,10 +132,12 @@ class CudaChooser(Chooser):
         large = width >= _STRIPS[-1][1] if found.flat else min(height, width) >= _TILES[-1][0] * 3 // 4
         return large and depth >= _SHALLOWEST and self.is_most_work(list(self._nests))
 
-    def _loses_loops(self, lanes: int) -> bool:
-        """Whether a warp shares a scan or bins, which more lanes than that cannot."""
-        folds = (fold for counter in self.estimator.shared(WARP).depths for fold in self.row.verdicts[counter].folds)
-        return lanes > WARP and any(fold.scan or fold.bins for fold in folds)
+    @functools.cached_property
+    def _most_lanes(self) -> int:
+        """Scans and bins stay within a warp, and many bins fit in shared memory only for fewer lanes."""
+        counters = {**self.estimator.shared(2).depths, **self.estimator.shared(WARP).depths}
+        folds = [self.row.verdicts[counter].folds for counter in counters]
+        return next(n for n in (_MOST_LANES, WARP, 16, 8, 4, 2) if all(self.estimator.fits(each, n) for each in folds))
 
     def _lanes(self, span: int) -> int:
         lanes = next((lanes for longest, lanes in _LANES if span <= longest), _BLOCK)
@@ -154,9 +156,6 @@ class CudaChooser(Chooser):
         body = parallelise(self.row.body, self.estimator.shared(lanes).depths, self.row.verdicts)
         return Schedule(Kind.LANES, lanes, holds=bool(reused(body, self.memory, lanes)))
 
-    def _chunk_lanes(self) -> int:
-        return WARP if self._loses_loops(_BLOCK) else _BLOCK
-
     def _outermost_trips(self, schedule: Schedule) -> int:
         trips = self._plan(schedule).trips
         return max((trips.get(loop.counter, 0) for loop in outside_loops(self.row.body)), default=0)
@@ -171,6 +170,8 @@ class CudaChooser(Chooser):
             return 1
         each = self._outermost_trips(schedule) / schedule.lanes
         wanted = min(each, max(each / _CHUNK_ITERATIONS, self._plan(schedule).cost / _CHUNK_COST))
+        bins = sum(self.estimator.bins(self.row.verdicts[counter].folds) for counter in self._plan(schedule).depths)
+        wanted = min(wanted, each / max(1, 2 * bins))  # a chunk clears and merges every bin
         filling = 4 * self.busy / (self.rows * schedule.lanes)
         return max(_FEWEST_CHUNKS, round(min(wanted, filling)))
 

@@ -108,7 +108,7 @@ class Binding:
         needed = sum(room * buffer.dtype.itemsize for buffer, room in rooms.items())
         count = _THREADS // lanes if lanes <= WARP else 1
         while count * needed > shared_bytes:
-            if count * lanes <= WARP or count == 1:
+            if count == 1:
                 raise Inapplicable(f"it needs {count * needed} bytes of shared memory in a block")
             count //= 2
         for buffer, room in rooms.items():

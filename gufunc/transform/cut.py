@@ -108,13 +108,18 @@ def in_chunks(loop: For, grain: int, memory: Memory) -> list[Stage]:
         stages += [Stage((*bounds, *totals.seed(), adding, *totals.save(CHUNK)), CHUNKS), Stage(totals.merge(prefixes))]
         starts = assign(prefixes.state, prefixes.cells(CHUNK))
     plain = _Partials(tuple(fold for fold in folds if not fold.scan and not fold.bins), memory)
-    clear, merge = plain.seed(), plain.merge()
+    clear, gathers = plain.seed(), list[Stage]()
     for fold in folds:
         if fold.bins:
             own, fill, gather = _chunk_bins(fold, memory)
             piece = replace(piece, folds=tuple(own if other is fold else other for other in piece.folds or ()))
-            clear, merge = (*clear, fill), (*merge, gather)
-    return [*stages, Stage((*bounds, *starts, *clear, piece, *plain.save(CHUNK)), CHUNKS), Stage(merge)]
+            clear, gathers = (*clear, fill), [*gathers, gather]
+    return [
+        *stages,
+        Stage((*bounds, *starts, *clear, piece, *plain.save(CHUNK)), CHUNKS),
+        *gathers,
+        Stage(plain.merge()),
+    ]
 
 
 def _chunk_of(loop: For, grain: int, memory: Memory) -> tuple[Body, For]:
@@ -152,12 +157,13 @@ class _Partials:
         return (For(chunk, const(0), CHUNKS, body, folds=self.folds),) if self.folds else ()
 
 
-def _chunk_bins(fold: Fold, memory: Memory) -> tuple[Fold, For, For]:
-    """The fold on one chunk's own bins, the loop that clears those, and the loop that merges every chunk's."""
+def _chunk_bins(fold: Fold, memory: Memory) -> tuple[Fold, For, Stage]:
+    """The fold on one chunk's own bins, the loop that clears those, and a stage that merges each bin."""
     bins = fold.bins
     assert bins
     partials = _Partials((replace(fold, bins=None),), memory, bins.count)
     homes = tuple(partials.cells(bins.counter, CHUNK))
     fill = For(bins.counter, const(0), bins.count, tuple(map(put, homes, bin_seeds(fold, bins))), folds=())
-    gather = For(bins.counter, const(0), bins.count, into_bin(fold, bins, partials.merge(None, bins.counter)))
+    merge = Assign(bins.counter, CHUNK), *into_bin(fold, bins, partials.merge(None, bins.counter))
+    gather = Stage((If(op("lt", CHUNK, bins.count), merge),), op("max", bins.count, 1))
     return replace(fold, bins=replace(bins, homes=homes)), fill, gather

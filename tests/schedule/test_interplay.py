@@ -4,8 +4,10 @@ import unittest
 
 import numpy as np
 
+from gufunc.schedule.schedule import Kind, Schedule
 from tests.differential.compare import Call, agree
 from tests.differential.data import BINS, ROWS, awkward, finite, labels
+from tests.support import TARGET
 
 
 class Interplay(unittest.TestCase):
@@ -20,6 +22,16 @@ class Interplay(unittest.TestCase):
                 out[b] = 2 * out[b] + first
 
         agree(kernel, f"(n),(n)->({BINS})", finite(5, 300), labels(300), out="f4")
+
+    def test_more_bins_than_a_warp_has_room_for(self):
+        def kernel(a, b, out):
+            for i in range(len(a)):
+                out[a[i] + b[i], b[i] - 1] += 1
+
+        call = Call(kernel, "(n),(n)->(25,20)", [labels(2, 40_001), labels(40_001, seed=1)], "i8")
+        call.check()
+        if TARGET == "cuda":
+            self.assertEqual(call.schedules()[0], Schedule(Kind.CHUNKS, 8))
 
     def test_a_search_that_needs_the_true_running_sum(self):
         def kernel(a, out, last):
