@@ -15,9 +15,9 @@ from gufunc.backend.printer import print_program
 from gufunc.backend.rows import RowFunction
 from gufunc.errors import CompileError, OutsideLanguage
 from gufunc.frontend import Captured, lower
-from gufunc.frontend.interface import Interface
+from gufunc.frontend.interface import Interface, Parameter
 from gufunc.ir import walk
-from gufunc.ir.nodes import Kernel, Program
+from gufunc.ir.nodes import Kernel, Program, Space
 from gufunc.options import Options
 from gufunc.runtime import devices, opaque, workers
 from gufunc.runtime.cpu import CpuPlan
@@ -54,6 +54,21 @@ class Routine:
             self._trust(reason)
         else:
             self._hand_over(reason)
+
+    @classmethod
+    def of(cls, kernel: Kernel, nin: int, options: Options) -> Routine:
+        """The routine of a kernel that is already in the IR, and so has no source to interpret."""
+        routine = cls.__new__(cls)
+        operands = tuple(Parameter(buffer.dtype, ()) for buffer in kernel.buffers if buffer.space is Space.OPERAND)
+        routine.interface, routine.options = Interface(operands[:nin], operands[nin:]), options
+        routine.interpreted, routine._row, routine._listings = False, None, {}
+        routine._adopt(kernel)
+        return routine
+
+    @property
+    def lowered(self) -> Kernel | None:
+        """The kernel, if it runs through the IR."""
+        return None if self.interpreted or self._row else self._kernel
 
     def plan(self, geometry: Geometry, device: int | None, *, schedule: Any = None, tile: int | None = None) -> Plan:
         """`device` is a CUDA ordinal, or None for the host. The plan compiles when it is first used."""
