@@ -1,8 +1,19 @@
 """Generalized ufuncs for GPUs and CPUs, from a plain loop over one row."""
 
+import importlib
+from typing import Any
+
 from gufunc.builders import GUFuncVectorize, guvectorize, vectorize
 from gufunc.errors import CompileError
 from gufunc.runtime import supports_cuda
 from gufunc.ufunc import GeneralizedUFunc
 
+_FUSION = ["LazyArray", "fuse", "lazy", "prepare"]  # imported on first use
 __all__ = ["CompileError", "GUFuncVectorize", "GeneralizedUFunc", "guvectorize", "supports_cuda", "vectorize"]
+__all__ += _FUSION
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _FUSION:
+        raise AttributeError(f"module 'gufunc' has no attribute {name!r}")
+    return getattr(importlib.import_module("gufunc.fusion"), name)

@@ -1,0 +1,9 @@
+"""Records operations on arrays, and composes the kernels behind them into as few as will run well.
+
+array → trace → (arithmetic, shapes, custom) → graph → stages → groups → compose → launch → program
+"""
+
+from gufunc.fusion.array import LazyArray, lazy, prepare
+from gufunc.fusion.function import fuse
+
+__all__ = ["LazyArray", "fuse", "lazy", "prepare"]

@@ -1,0 +1,236 @@
+"""`LazyArray`: looks like an array, and records what is done to it."""
+
+from __future__ import annotations
+
+import contextvars
+import inspect
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gufunc.arrays import libraries, masked
+from gufunc.arrays.exchange import viewed
+from gufunc.arrays.operand import NUMBERS, WEAK, describe, is_plain
+from gufunc.fusion import shapes, trace
+from gufunc.fusion.prepared import Prepared
+from gufunc.fusion.program import source_node
+from gufunc.fusion.trace import Step
+from gufunc.ufunc import GeneralizedUFunc
+
+_OPERANDS = {np.where: 3, np.clip: 3}  # how many of the first arguments are arrays; one for any other function
+_QUESTIONS = {np.shape: "shape", np.ndim: "ndim", np.size: "size"}
+
+# While a function is traced: the shapes that it has looked at.
+shapes_read: contextvars.ContextVar[list[tuple[int, ...]]] = contextvars.ContextVar("shapes_read")
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., LazyArray]:
+    def method(self: LazyArray, *args: Any, **keywords: Any) -> LazyArray:
+        return self.__array_function__(function, (), (self, *args), keywords)
+
+    method.__doc__ = f"As `numpy.{function.__name__}`."
+    return method
+
+
+class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
+    """An array that has not been computed. `gufunc.lazy` makes one."""
+
+    __slots__ = ("_step",)
+    __array_priority__ = 1000  # so that other libraries' operators leave the work to this class
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        shapes_read.get([]).append(self._step.node.shape)
+        return self._step.node.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._step.node.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._step.node.ndim
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def compute(self, *, target: str = "auto") -> Any:
+        """The value, from the arrays as they are now, as an array of their library."""
+        return prepare(self, target=target).run()
+
+    def explain(self, *, target: str = "auto") -> str:
+        """The kernels that `compute` runs, what went into each, and the reason for each split."""
+        return prepare(self, target=target).explain()
+
+    astype, clip, round = _method(np.astype), _method(np.clip), _method(np.round)
+    sum, mean, min, max = _method(np.sum), _method(np.mean), _method(np.min), _method(np.max)
+    broadcast_to, swapaxes = _method(np.broadcast_to), _method(np.swapaxes)
+    T, real, imag = (property(_method(function)) for function in (np.transpose, np.real, np.imag))
+
+    def transpose(self, *axes: Any) -> LazyArray:
+        return _call(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
+
+    def reshape(self, shape: Any, /, *more: int) -> LazyArray:
+        return _call(np.reshape, self, (shape, *more) if more else shape)
+
+    def ravel(self) -> LazyArray:
+        return self.reshape(-1)
+
+    def conj(self) -> LazyArray:
+        return _call(np.conjugate, self) if self.dtype.kind == "c" else self.copy()
+
+    def copy(self) -> LazyArray:
+        return type(self)(self._step)
+
+    def __getitem__(self, index: Any) -> LazyArray:
+        return _call(operator.getitem, self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """Expressions that were built before keep the old values."""
+        self._step = _call(shapes.assigned, self, index, _operand(value))._step
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of a LazyArray with no dimensions")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[LazyArray]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"LazyArray(shape={self._step.node.shape}, dtype={self.dtype})"
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "a LazyArray has no value yet, so Python's `if`, `while`, `and`, `or` and `not` cannot test it; "
+            f"use np.where, or {self._remedy}"
+        )
+
+    def _refuse(self, *args: Any, **keywords: Any) -> Any:
+        raise TypeError(f"a LazyArray has no value yet, so it cannot become a number or an array; {self._remedy}")
+
+    __array__ = __int__ = __float__ = __complex__ = __index__ = _refuse
+    _remedy = "call compute() first"
+
+    def __getattr__(self, name: str) -> Any:
+        known = not name.startswith("_") and hasattr(np.ndarray, name)
+        hint = f": it is not supported; {self._remedy}" if known else ""
+        raise AttributeError(f"a LazyArray has no attribute {name!r}{hint}")
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
+        name = ufunc.__name__
+        if method != "__call__" or not isinstance(ufunc, np.ufunc | GeneralizedUFunc):
+            raise _unsupported(name if method == "__call__" else f"{name}.{method}")
+        if isinstance(ufunc, GeneralizedUFunc):
+            return _call(ufunc, *map(_operand, inputs), **keywords)
+        if unknown := keywords.keys() - {"out", "dtype"}:
+            raise _unsupported(f"{name} with {min(unknown)}=")
+        outs = keywords.pop("out", None)
+        result = _call(ufunc, *map(_operand, inputs), **keywords)
+        return result if outs is None else _stored(name, result, outs)
+
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if function in _QUESTIONS and len(args) == 1 and not keywords:
+            return getattr(self, _QUESTIONS[function])
+        if function not in trace.BUILDERS:
+            raise _unsupported(function.__name__)
+        keywords = {name: value for name, value in keywords.items() if name != "out" or value is not None}
+        try:
+            inspect.signature(trace.BUILDERS[function]).bind(*args, **keywords)
+        except TypeError as error:
+            raise _unsupported(f"this call of {function.__name__} ({error})") from None
+        if function is np.concatenate:
+            return _call(function, list(map(_operand, args[0])), *args[1:], **keywords)
+        count = _OPERANDS.get(function, 1)
+        if function is np.clip:
+            keywords = {name: _operand(value) for name, value in keywords.items()}
+        return _call(function, *map(_operand, args[:count]), *args[count:], **keywords)
+
+
+class LazyNumber(LazyArray):
+    """A Python number that a fused function is given. It stays weak under Python's operators."""
+
+    __slots__ = ()
+    _remedy = "pass the number by keyword, which makes it a constant of the trace"
+
+
+def _weak(function: Callable[..., Any], name: str) -> Callable[..., LazyArray]:
+    def method(self: LazyNumber, *other: Any) -> LazyArray:
+        if not all(type(each) in (*WEAK, LazyNumber) for each in other):
+            return getattr(LazyArray, name)(self, *other)
+        reflected = name != f"__{function.__name__}__"
+        return _call(trace.on_numbers, function, *((*other, self) if reflected else (self, *other)))
+
+    return method
+
+
+for _name in "add sub mul truediv floordiv mod pow".split():
+    for _spelling in f"__{_name}__", f"__r{_name}__":
+        setattr(LazyNumber, _spelling, _weak(getattr(operator, _name), _spelling))
+    setattr(LazyNumber, f"__i{_name}__", getattr(LazyNumber, f"__{_name}__"))
+for _name in "neg pos abs".split():
+    setattr(LazyNumber, f"__{_name}__", _weak(getattr(operator, _name), f"__{_name}__"))
+
+
+def lazy(array: Any) -> LazyArray:
+    """`array` as the source of a computation. It is read when a result is computed, and never changed."""
+    if isinstance(array, LazyArray):
+        return array.copy()
+    if isinstance(array, list | tuple | range) or type(array) in NUMBERS:
+        array = np.array(array)
+    return LazyArray(Step(source_node(0, describe(plain_view(array))), array=array))
+
+
+def prepare(*results: Any, target: str = "auto") -> Prepared:
+    """Plans and compiles once. `run()` then gives the result, or a tuple of several, from the arrays as they are."""
+    packed = results[0] if len(results) == 1 else results
+    listed = packed if isinstance(packed, tuple | list) else [packed]
+    if not listed or not all(isinstance(each, LazyArray) for each in listed):
+        raise TypeError("prepare takes one or more values of LazyArray; make them with gufunc.lazy")
+    return Prepared([each._step for each in listed], target, several=listed is packed)
+
+
+def wrap(step: Step) -> Any:
+    if isinstance(step.node, tuple):
+        return tuple(wrap(trace.record(trace.part, (step, k), {})) for k in range(len(step.node)))
+    return LazyNumber(step) if step.node.weak else LazyArray(step)
+
+
+def plain_view(array: Any) -> Any:
+    if is_plain(array):
+        return array
+    if masked.is_masked_array(array) or libraries.library_of(array) not in (None, "torch"):
+        raise TypeError(f"a {type(array).__name__} cannot be part of a fused computation; pass a plain array")
+    with viewed("lazy", (array,), (), None) as (views, _):
+        return views[0].array
+
+
+def _operand(value: Any) -> Any:
+    return value if value is None or type(value) in NUMBERS else lazy(value)
+
+
+def _call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    steps, named = trace.replaced((args, keywords), LazyArray, lambda array: array._step)
+    return wrap(trace.record(function, steps, named))
+
+
+def _stored(name: str, result: Any, outs: tuple[Any, ...]) -> LazyArray:
+    """For `x += y`."""
+    out = outs[0]
+    if len(outs) != 1 or type(out) is not LazyArray:
+        raise TypeError(f"{name} of a LazyArray cannot write to an array that has a value; write x = x + y, not x += y")
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"cannot cast the result of {name} from {result.dtype} to {out.dtype}; use astype")
+    out[...] = result
+    return out
+
+
+def _unsupported(what: str) -> TypeError:
+    return TypeError(f"{what} is not supported on a LazyArray; call compute() first, or write it as a gufunc")

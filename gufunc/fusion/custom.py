@@ -1,0 +1,108 @@
+"""A user's ufunc as an operation of a graph."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gufunc.arrays.operand import Operand
+from gufunc.calls.broadcast import Axes, Binding, bind
+from gufunc.calls.call import packed
+from gufunc.calls.keywords import parse_keywords
+from gufunc.fusion import graph
+from gufunc.fusion.arithmetic import Value, cast, copied, node_of, number_type
+from gufunc.fusion.graph import Foreign, Node, Output, Pick, Shape
+from gufunc.fusion.operation import Operation, normalised, on_copies
+from gufunc.runtime import Routine
+from gufunc.schedule import capacities
+from gufunc.ufunc import GeneralizedUFunc
+
+_KEYWORDS = ("axis", "axes", "keepdims", "dtype", "signature", "casting", "sizes")
+
+
+def build(ufunc: GeneralizedUFunc, *values: Value, **keywords: Any) -> Any:
+    """The outputs. A kernel that has none gives the copies of the inputs that it changed."""
+    dispatcher, nin = ufunc._dispatcher, ufunc.nin
+    nodes, missing = list(map(node_of, values)), [None] * ufunc.nout
+    try:
+        if unknown := keywords.keys() - set(_KEYWORDS):
+            raise TypeError(f"{min(unknown)}= is not supported on a LazyArray; the keywords are {', '.join(_KEYWORDS)}")
+        parsed = parse_keywords(dispatcher.layout, keywords)
+        operands = [Operand(node.dtype, node.shape, number=node.weak, weak=node.weak) for node in nodes]
+        routine = dispatcher.routine_for([*operands, *missing], parsed)
+        binding = bind(dispatcher.layout, [*(node.shape for node in nodes), *missing], parsed)
+        written, dtypes = sorted(routine.written_inputs), list(map(number_type, routine.dtypes))
+        for k in written:
+            if math.prod(binding.operands[k].loop_shape) < binding.rows or nodes[k].dtype != dtypes[k]:
+                raise ValueError(f"the kernel writes to argument {k}, so it needs the full shape and dtype {dtypes[k]}")
+    except (TypeError, ValueError) as error:
+        raise dispatcher.in_context(error) from error.__cause__
+    inputs = [_as_rows(cast(*each), axes, binding) for *each, axes in zip(values, dtypes, binding.operands)]
+    results = [*range(nin, len(dtypes)), *written]
+    outputs = [(_core_shape(binding.operands[k]), dtypes[k]) for k in results]
+    made = _applied(_operation(ufunc.__name__, routine), inputs, binding, outputs)
+    return packed([_restored(node, binding.operands[k]) for node, k in zip(made[: ufunc.nout or None], results)])
+
+
+def interpret(ufunc: GeneralizedUFunc, *values: Any, **keywords: Any) -> Any:
+    plain = _as_python(ufunc)
+    written = sorted(plain._dispatcher.written_inputs(values, parse_keywords(plain._dispatcher.layout, keywords)))
+    arguments = [np.array(value) if k in written else value for k, value in enumerate(values)]
+    result = plain(*arguments, **keywords)
+    return result if ufunc.nout else packed([arguments[k] for k in written])
+
+
+@functools.lru_cache(maxsize=64)
+def _as_python(ufunc: GeneralizedUFunc) -> GeneralizedUFunc:
+    options = dataclasses.replace(ufunc._definition.options, target="python")
+    return GeneralizedUFunc(ufunc._definition._replace(kernel=ufunc._captured, options=options))
+
+
+@functools.lru_cache(maxsize=512)
+def _operation(name: str, routine: Routine) -> Operation | Foreign:
+    if routine.interpreted:
+        return Foreign(name, routine, "runs as Python")
+    if (kernel := routine.lowered) is None:
+        return Foreign(name, routine, "is compiled whole by Numba")
+    if capacities(kernel):
+        return Foreign(name, routine, "has arrays whose sizes follow the values of its arguments")
+    kernel = normalised(on_copies(kernel, sorted(routine.written_inputs)))
+    return Operation(name, kernel, len(routine.interface.inputs), routine.options)
+
+
+def _applied(
+    operation: Operation | Foreign, inputs: list[Node], binding: Binding, outputs: list[tuple[Shape, np.dtype]]
+) -> Sequence[Output]:
+    loop_shape, sizes = binding.loop_shape, {k: n for k, n in binding.sizes.items() if isinstance(k, str)}
+    if isinstance(operation, Foreign):
+        written = operation.routine.written_inputs
+        inputs = [copied(node, contiguous=True) if k in written else node for k, node in enumerate(inputs)]
+        return graph.apply(operation, inputs, loop_shape, outputs, sizes, contiguous=True)
+    if operation.as_map is None:
+        return graph.apply(operation, inputs, loop_shape, outputs, sizes)
+    (core, dtype), depth, (scalar, follows) = outputs[0], len(loop_shape), operation.as_map
+    dims = [(*range(depth), *(depth + axis for axis in axes)) for axes in follows]
+    elements = [graph.view(node, loop_shape + core, tuple(map(Pick, each))) for node, each in zip(inputs, dims)]
+    return graph.apply(scalar, elements, loop_shape + core, [((), dtype)])
+
+
+def _core_shape(axes: Axes) -> Shape:
+    return tuple(1 if axis is None else axes.shape[axis] for axis in axes.core)
+
+
+def _as_rows(node: Node, axes: Axes, binding: Binding) -> Node:
+    """With every loop dimension of the call, then every core dimension of the layout."""
+    places = (*[None] * (len(binding.loop_shape) - len(axes.loop)), *axes.loop, *axes.core)
+    picks = graph.along([places.index(axis) for axis in range(node.ndim)], node.shape)
+    return graph.view(node, binding.loop_shape + _core_shape(axes), picks)
+
+
+def _restored(node: Node, axes: Axes) -> Node:
+    """The reverse of `_as_rows`."""
+    places = (*axes.loop, *axes.core)
+    return graph.view(node, axes.shape, tuple(map(Pick, (*[None] * (node.ndim - len(places)), *places))))

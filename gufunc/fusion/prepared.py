@@ -1,0 +1,76 @@
+"""Finds the program for a trace and its arrays, and runs it on arrays of any library."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+from gufunc.arrays.exchange import Work, exchange, viewed
+from gufunc.arrays.operand import fingerprint, is_plain
+from gufunc.fusion.program import Interpreter, Program, plan
+from gufunc.fusion.trace import Step, Trace, linearise
+from gufunc.options import Options
+
+T = TypeVar("T")
+
+MOST_REMEMBERED = 256  # in each table; compiled code outlives them
+
+_programs: dict[Hashable, Program | Interpreter] = {}
+
+
+class Prepared:
+    """Lazy results, planned and compiled. `gufunc.prepare` makes one."""
+
+    def __init__(self, results: Sequence[Step], target: str, several: bool) -> None:
+        self._trace, self._arrays = linearise(results)
+        self._several = several
+        with viewed("prepare", self._arrays, (), None) as (views, _):
+            plain = [view.array for view in views]
+            self._program, self._key = program_for(self._trace, plain, Options(target).target), fingerprint(plain)
+        self._run = self._program.run
+
+    @property
+    def launches(self) -> int:
+        """How many launches a run makes."""
+        return self._program.launches
+
+    def run(self) -> Any:
+        """New arrays with the results, from the sources as they are now."""
+        results = run_on("prepare", self._checked, self._arrays, len(self._trace.results))
+        return tuple(results) if self._several else results[0]
+
+    def explain(self) -> str:
+        """The kernels, what went into each, and the reason for each split."""
+        return self._program.explain()
+
+    def _checked(self, arrays: Sequence[Any]) -> list[Any]:
+        if fingerprint(arrays) != self._key:
+            raise ValueError("a source's shape, strides, dtype or flags have changed since prepare(); prepare it again")
+        return self._run(arrays)
+
+
+def program_for(trace: Trace, arrays: Sequence[Any], target: str) -> Program | Interpreter:
+    return remembered(_programs, (trace, target, fingerprint(arrays)), lambda: plan(trace, arrays, target))
+
+
+def run_on(name: str, run: Callable[[Sequence[Any]], list[Any]], arrays: Sequence[Any], count: int) -> list[Any]:
+    """Gives `run` plain views of the arrays, and turns its results into arrays of their library."""
+    if all(map(is_plain, arrays)):
+        return run(arrays)
+    work = Work(lambda values: run(values[: len(arrays)]), lambda values: ())
+    return exchange(name, work, arrays, (None,) * count, subok=False)
+
+
+def remembered(table: dict[Hashable, T], key: Hashable, make: Callable[[], T]) -> T:
+    """Threads need no lock: the table is only read, or changed in a single step."""
+    if (found := table.get(key)) is None:
+        found = make()
+        if len(table) >= MOST_REMEMBERED:
+            table.clear()
+        table[key] = found
+    return found
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_programs.clear)  # a forked child cannot use its parent's GPU

@@ -1,0 +1,171 @@
+"""A trace, planned for sources of given shapes, strides and places. Running it only allocates and launches."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gufunc.arrays import memory
+from gufunc.arrays.operand import Operand, describe
+from gufunc.calls.carriers import Copied, is_addressable
+from gufunc.fusion.arithmetic import copied, node_of, number_type
+from gufunc.fusion.explain import describe_kernels
+from gufunc.fusion.graph import Assembly, Node, Output, Reshape, Source
+from gufunc.fusion.groups import Group, partition
+from gufunc.fusion.launch import Launch, Values, plan_launch
+from gufunc.fusion.stages import Staging
+from gufunc.fusion.trace import Trace
+from gufunc.runtime import require_cuda
+from gufunc.runtime.plan import counted, once
+
+# A CUDA graph uses its temporaries whenever it is replayed, so they must never go back to CuPy's pool.
+_captured: list[Any] = []
+
+
+def plan(trace: Trace, arrays: Sequence[Any], target: str) -> Program | Interpreter:
+    """`arrays` holds a plain argument for each of the trace's sources."""
+    operands = list(map(describe, arrays))
+    devices = sorted({operand.device for operand in operands if operand.device is not None})
+    if len(devices) > 1:
+        raise ValueError(f"the arrays are on devices {devices[0]} and {devices[1]}; move them to one device")
+    if devices and target not in ("auto", "cuda"):
+        raise TypeError(
+            f"there is a device array, but target={target!r} runs on the host; "
+            f"remove target={target!r} to run on the GPU, or copy the array to the host"
+        )
+    if target == "python":
+        return Interpreter(trace)
+    asked = {ufunc._definition.options.target for ufunc in trace.ufuncs} if target == "auto" else {target}
+    if not devices and "cuda" not in asked:
+        return Program(trace, operands, None)
+    require_cuda()
+    return Program(trace, operands, devices[0] if devices else memory.cupy().cuda.runtime.getDevice())
+
+
+class Interpreter:
+    launches = 0
+
+    def __init__(self, trace: Trace) -> None:
+        self.run = trace.interpret
+
+    def explain(self) -> str:
+        return "target='python': NumPy runs one operation after another, and each ufunc's kernel runs as Python"
+
+
+class Program:
+    """Threads may share one: a run keeps its arrays to itself."""
+
+    def __init__(self, trace: Trace, operands: Sequence[Operand], device: int | None) -> None:
+        self.device, self.cuda = device, device is not None
+        self.downloads = self.cuda and all(operand.device is None for operand in operands)
+        self.sources = [_source(slot, operand, self.cuda) for slot, operand in enumerate(operands)]
+        self.results = _fresh(trace.build([node for node, _ in self.sources]))
+        self.staging = Staging(self.results)
+        self.steps = partition(self.staging)
+        groups = (step for step in self.steps if isinstance(step, Group))
+        self.kernels = {group: plan_launch(group, self.staging, device) for group in groups}
+
+    @property
+    def launches(self) -> int:
+        return sum(launch.count for launch in self.kernels.values())
+
+    def explain(self) -> str:
+        where = f"GPU {self.device}" if self.cuda else "the CPU"
+        header = f"{counted(len(self.kernels), 'kernel')} on {where}; launches: {self.launches:,}"
+        return "\n\n".join([header, *describe_kernels(self.kernels, self.results)])
+
+    @once
+    def run(self) -> Callable[[Sequence[Any]], list[Any]]:
+        """Takes the arrays of the sources, and gives the results. Getting it compiles."""
+        wanted = {node for step in self.steps for node in self._touched(step)}
+        wanted.update(node for number in self.staging.numbers for node in number.inputs)
+        sources = [(node, node.slot, enter) for node, enter in self.sources if node in wanted]
+        numbers, steps = self.staging.numbers, list(zip(map(self._runner, self.steps), self._last_uses()))
+
+        def run(arrays: Sequence[Any], release: Callable[[Any], object] | None = None) -> list[Any]:
+            values: Values = {node: enter(arrays[slot]) if enter else arrays[slot] for node, slot, enter in sources}
+            for number in numbers:
+                values[number] = number.function(*[values[node] for node in number.inputs])
+            for step, finished in steps:
+                step(values)
+                for node in finished:
+                    if release:
+                        release(values[node])
+                    del values[node]
+            return [values[node] for node in self.results]
+
+        if self.cuda:
+            return functools.partial(self._on_device, run)
+        return run if all(node.shape for node in self.results) else lambda arrays: list(map(_unboxed, run(arrays)))
+
+    def _on_device(self, run: Callable[..., list[Any]], arrays: Sequence[Any]) -> list[Any]:
+        cuda = memory.cupy().cuda
+        with cuda.Device(self.device):
+            results = run(arrays, _captured.append if cuda.get_current_stream().is_capturing() else None)
+            return [_unboxed(_downloaded(*each)) for each in zip(results, self.results)] if self.downloads else results
+
+    def _runner(self, step: Group | Reshape) -> Callable[[Values], None]:
+        if isinstance(step, Group):
+            return self.kernels[step].runner(self.cuda)
+        return lambda values: values.update({step: values[step.base].reshape(step.shape)})
+
+    def _touched(self, step: Group | Reshape) -> list[Node]:
+        if isinstance(step, Reshape):
+            return [step.base, step]
+        launch: Launch = self.kernels[step]
+        return [*(port.node for port in launch.inputs + launch.outputs), *launch.changed]
+
+    def _last_uses(self) -> list[list[Node]]:
+        """For each step, the arrays that no later one needs."""
+        last = {node: step for step in self.steps for node in self._touched(step) if node not in self.results}
+        finished = defaultdict(list)
+        for node, step in last.items():
+            finished[step].append(node)
+        return [finished[step] for step in self.steps]
+
+
+def source_node(slot: int, operand: Operand) -> Source:
+    """Good for its shape and dtype, before it is known where it will be used."""
+    return _source(slot, operand, operand.device is not None)[0]
+
+
+def _source(slot: int, operand: Operand, cuda: bool) -> tuple[Source, Callable[[Any], Any] | None]:
+    """The node, and what turns the caller's array into one that kernels can read."""
+    dtype = number_type(operand.dtype)
+
+    def node(strides: tuple[int, ...], alignment: int, by_value: bool = False) -> Source:
+        steps = tuple(stride // dtype.itemsize for stride in strides)
+        return Source(operand.shape, dtype, steps, slot, alignment, by_value, weak=operand.weak)
+
+    if operand.device is None and not operand.shape:
+        return node((), 1, by_value=True), None if operand.weak else lambda value: dtype.type(np.asarray(value)[()])
+    if (operand.device is not None) == cuda and operand.dtype == dtype and is_addressable(operand):
+        return node(operand.strides, operand.alignment), None
+    carrier = Copied(operand, dtype, cuda)
+    restore = np.argsort(carrier.order).tolist()
+    return node(carrier.strides, carrier.alignment), lambda array: carrier.enter(array, False).transpose(restore)
+
+
+def _fresh(values: Sequence[Any]) -> list[Node]:
+    """Copies each result that would share memory with a source or with another result."""
+    results, owners = [], set()
+    for node in map(node_of, values):
+        owner = node.base if isinstance(node, Reshape) else node
+        if not isinstance(owner, Output | Assembly) or owner in owners:
+            node = owner = copied(node)
+        results.append(node)
+        owners.add(owner)
+    return results
+
+
+def _downloaded(array: Any, node: Node) -> np.ndarray:
+    dense = memory.download(array, np.empty([node.shape[axis] for axis in node.order], node.dtype))
+    return dense.transpose(np.argsort(node.order).tolist())
+
+
+def _unboxed(array: np.ndarray) -> Any:
+    return array if array.ndim else array[()]

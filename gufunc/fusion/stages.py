@@ -1,0 +1,144 @@
+"""Decides which element-wise operations vanish into their readers. Each of the other kernels becomes a stage."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gufunc.fusion import graph
+from gufunc.fusion.graph import Apply, Assembly, Foreign, Node, Number, Output, Picks, Reshape, View
+from gufunc.fusion.operation import CHEAP, Operation, Reading
+
+MOST_WEIGHT = 64  # operations in one kernel; compiling takes more than linear time, and a launch's arguments are few
+
+
+class Use(NamedTuple):
+    """Where a stage needs the elements of a node."""
+
+    stage: Stage
+    picks: Picks
+    scope: frozenset[int]  # the dimensions that the stage runs through there
+    reading: Reading
+
+    @property
+    def repeats(self) -> bool:
+        return self.reading > Reading.ONCE or bool(self.scope - {pick.dim for pick in self.picks})
+
+
+@dataclass(eq=False)
+class Stage:
+    """A kernel with all that is inlined in it. Its dimensions are those of its loop, then each input's core ones."""
+
+    apply: Apply
+    reason: str = ""  # why an element-wise operation is not inlined
+    inlined: list[Apply] = field(default_factory=list)
+    reads: list[tuple[Node, Use]] = field(default_factory=list)  # of nodes that are not inlined
+    repeated: int = 0  # the cost of what it computes more than once
+
+    def __post_init__(self) -> None:
+        operation, depth = self.apply.operation, len(self.apply.loop_shape)
+        self.weight = operation.weight if isinstance(operation, Operation) else MOST_WEIGHT
+        self.is_map = isinstance(operation, Operation) and operation.is_map
+        self.is_product = isinstance(operation, Operation) and Reading.PRODUCT in operation.readings
+        self.has_effects = isinstance(operation, Foreign) or operation.has_effects
+        self.lengths = list(self.apply.loop_shape)
+        self.rows = tuple(dim for dim, length in enumerate(self.lengths) if length != 1)
+        self.dims = []  # of each input
+        for node in self.apply.inputs:
+            self.dims.append((*range(depth), *range(len(self.lengths), len(self.lengths) + node.ndim - depth)))
+            self.lengths += node.shape[depth:]
+
+
+class Staging:
+    """Goes from the results back to the sources, so that all of a node's readers are placed before it is."""
+
+    def __init__(self, results: Sequence[Node]) -> None:
+        self.uses: dict[Node, set[Use]] = defaultdict(set)
+        self.stored: set[Node] = set(results)  # needed in memory, whatever reads them
+        self.pieces: dict[Node, tuple[Assembly, Picks]] = {}
+        self.numbers: list[Number] = []
+        self.steps: list[Stage | Reshape] = []
+        for item in _reachable(results):
+            self._place(item)
+        for node in sorted(self.uses, key=lambda node: node.serial):
+            for use in self.uses[node]:
+                use.stage.reads.append((node, use))
+        self.numbers.reverse()
+        self.steps.reverse()
+
+    def _place(self, item: Node | Apply) -> None:
+        match item:
+            case Number():
+                self.numbers.append(item)
+            case Reshape():
+                self.stored.add(item.base)
+                self.steps.append(item)
+            case Assembly():
+                self.pieces |= {piece: (item, picks) for piece, picks in item.pieces}
+                self.stored.update(piece for piece, _ in item.pieces)
+            case Apply():
+                uses = {use for output in item.outputs for use in self.uses[output]}
+                if (reason := self._obstacle(item, uses)) is None:
+                    self._inline(item, uses.pop())
+                else:
+                    self._begin(Stage(item, reason))
+
+    def _obstacle(self, apply: Apply, uses: set[Use]) -> str | None:
+        operation = apply.operation
+        if isinstance(operation, Foreign) or not operation.is_map or not self.stored.isdisjoint(apply.outputs):
+            return ""
+        if operation.has_effects:
+            return "can raise or print, so it runs on every element"
+        if len(uses) > 1:
+            return "is used more than once"
+        (use,) = uses
+        if isinstance(use.stage.apply.operation, Foreign):
+            return ""
+        if use.repeats and use.stage.repeated + operation.cost > CHEAP:
+            return f"would be computed again and again inside {use.stage.apply.operation.name}"
+        return "" if use.stage.weight + operation.weight > MOST_WEIGHT else None
+
+    def _inline(self, apply: Apply, use: Use) -> None:
+        assert isinstance(apply.operation, Operation)
+        use.stage.inlined.append(apply)
+        use.stage.weight += apply.operation.weight
+        use.stage.repeated += apply.operation.cost * use.repeats
+        for node in apply.inputs:
+            self._need(node, use)
+        for output in apply.outputs:
+            del self.uses[output]
+
+    def _begin(self, stage: Stage) -> None:
+        operation = stage.apply.operation
+        self.steps.append(stage)
+        for position, (node, dims) in enumerate(zip(stage.apply.inputs, stage.dims)):
+            picks = graph.along(dims, node.shape)
+            scope = frozenset(pick.dim for pick in picks if pick.dim is not None)
+            reading = operation.readings[position] if isinstance(operation, Operation) else Reading.ONCE
+            self._need(node, Use(stage, picks, scope, reading))
+
+    def _need(self, node: Node, use: Use) -> None:
+        node, picks = graph.resolve(node, use.picks)
+        self.uses[node].add(use._replace(picks=picks))
+
+
+def _reachable(results: Sequence[Node]) -> list[Node | Apply]:
+    """Readers first."""
+    seen: set[Node | Apply] = set()
+    pending: list[Node | Apply] = list(results)
+    while pending:
+        if (item := pending.pop()) in seen:
+            continue
+        seen.add(item)
+        match item:
+            case View() | Reshape():
+                pending.append(item.base)
+            case Number() | Apply():
+                pending += item.inputs
+            case Assembly():
+                pending += [piece for piece, _ in item.pieces]
+            case Output():
+                pending.append(item.apply)
+    return sorted(seen, key=lambda item: -item.serial)
