@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from llvmlite import ir
 
-from gufunc.backend.values import Value, llvm_type
+from gufunc.backend.values import Value, assembly, llvm_type
 
 FLOAT32, INT32, INT64 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.int64)
 MAGNITUDE, INFINITY = 0x7FFFFFFF, 0x7F800000  # of a float32's bits
@@ -91,5 +90,4 @@ def _rounded_to_odd(x: Value) -> Value:
 
 
 def _ptx(x: Value, instruction: str, constraints: str, dtype: np.dtype) -> Value:
-    kind = ir.FunctionType(llvm_type(dtype), [x.llvm.type])
-    return x.new(x.builder.asm(kind, instruction, constraints, [x.llvm], side_effect=False), dtype)
+    return x.new(assembly(x.builder, instruction, constraints, llvm_type(dtype), [x.llvm]), dtype)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gufunc.backend.listing import is_half, storage
-from gufunc.backend.names import type_name
+from gufunc.backend.names import type_name, zero_name
 from gufunc.ir import ops
 from gufunc.ir.nodes import BOOL, INDEX, Const, Expr, Load, Op, Var
 
@@ -57,6 +57,8 @@ def constant(value: complex, dtype: np.dtype) -> Text:
         return call("complex", constant(value.real, part), constant(value.imag, part))
     if is_half(dtype):
         return converted(constant(value, FLOAT32), FLOAT32, dtype)
+    if dtype.kind == "f" and value == 0:
+        return call(zero_name(dtype, math.copysign(1, value.real) < 0))
     text = repr(int(value.real)) if dtype.kind in "iu" else _float_text(value.real)
     literal = Text(text, UNARY if text.startswith("-") else ATOM)
     return literal if dtype in (INDEX, FLOAT64) else call(dtype.name, literal)

@@ -7,13 +7,25 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from gufunc.backend.values import I8, I32, I64, VOID, Value, call, llvm_type
+from gufunc.backend.values import I8, I32, I64, VOID, Value, assembly, call, llvm_type
 
 GLOBAL, SHARED = 1, 3  # NVVM's address spaces
 ALIGNMENT = 16
 CPU_ALIGNMENT = 64  # a cache line, and the widest vector
 UNROLL = "gufunc.unroll"
 SHUFFLE_MODES = {"shuffle_from": (0, 31), "shuffle_up": (1, 0), "shuffle_xor": (3, 31)}  # with the lane to clamp to
+
+
+def zero(builder: ir.IRBuilder, dtype: np.dtype, negative: bool, cuda: bool) -> ir.Value:
+    """A float zero that LLVM does not know for one: it turns `0.0 if x > 0.0 else x` into code that loses a -0.0."""
+    bits = 8 * dtype.itemsize
+    pattern = ir.IntType(bits)(negative << bits - 1)
+    with builder.goto_entry_block():
+        if cuda:
+            letter = "f" if bits == 32 else "d"
+            move = f"mov.f{bits} $0, 0{letter}{pattern.constant:0{bits // 4}X};"
+            return assembly(builder, move, f"={letter}", llvm_type(dtype), [])
+        return builder.bitcast(assembly(builder, "", "=r,0", pattern.type, [pattern]), llvm_type(dtype))
 
 
 def private(builder: ir.IRBuilder, dtype: np.dtype, length: int, cuda: bool) -> ir.Value:

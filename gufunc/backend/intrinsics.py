@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 
 from gufunc.backend import casts, effects, hardware
 from gufunc.backend.listing import Argument, Listing, is_half, storage
-from gufunc.backend.names import NUMBERS, type_name
+from gufunc.backend.names import NUMBERS, ZEROS, type_name
 from gufunc.backend.operations import OPERATIONS, result_type
 from gufunc.backend.values import Flavour, Value
 from gufunc.ir import ops
@@ -73,6 +73,7 @@ def _common(flavour: Flavour) -> dict[str, Any]:
         _action("sync_block", 0, synchronise),
         _action("sync_warp", 1, synchronise),
     )
+    names.update({name: _zero(name, *kind, flavour) for name, kind in ZEROS.items()})
     names["address"] = _address(flavour)
     names["unroll"] = _action("unroll", 0, hardware.mark_unrolled)
     names["fail"], names["show"] = _fail(flavour), _show_on_cpu(flavour)
@@ -118,6 +119,11 @@ def _array(space: str, dtype: np.dtype, flavour: Flavour) -> Any:
         return types.CPointer(from_dtype(dtype)), emit
 
     return _define(f"{space}_{type_name(dtype)}", 1, define, prefer_literal=True)
+
+
+def _zero(name: str, dtype: np.dtype, negative: bool, flavour: Flavour) -> Any:
+    emit = functools.partial(hardware.zero, dtype=dtype, negative=negative, cuda=flavour.cuda)
+    return _define(name, 0, lambda: (from_dtype(dtype), emit))
 
 
 def _address(flavour: Flavour) -> Any:

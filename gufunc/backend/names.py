@@ -20,10 +20,16 @@ def type_name(dtype: np.dtype) -> str:
     return "boolean" if dtype == BOOL else dtype.name
 
 
+def zero_name(dtype: np.dtype, negative: bool) -> str:
+    return f"{dtype.name}_{'minus_' * negative}zero"
+
+
+ZEROS = {zero_name(d, negative): (d, negative) for d in NUMBERS if d.kind == "f" for negative in (False, True)}
 RESERVED = frozenset(
     [
         *keyword.kwlist,
         *ops.ALL,
+        *ZEROS,
         *(prefix + type_name(dtype) for dtype in NUMBERS for prefix in ("", "as_", "private_", "shared_")),
         *(prefix + name for name in HALVES for prefix in ("to_", "from_")),
         *"copy copy_in copy_out copy_private sync_block sync_warp unroll fail show address run_row".split(),

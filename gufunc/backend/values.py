@@ -37,6 +37,12 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, arguments: Sequence[
     return builder.call(function, arguments)
 
 
+def assembly(builder: ir.IRBuilder, text: str, constraints: str, result: ir.Type, arguments: Sequence[ir.Value]) -> Any:
+    """Inline assembly whose result depends on its arguments alone."""
+    code = ir.InlineAsm(ir.FunctionType(result, [argument.type for argument in arguments]), text, constraints)
+    return builder.call(code, arguments, attrs=("readnone", "nounwind"))
+
+
 @dataclass(frozen=True)
 class Flavour:
     """What the code of an operation depends on, beside its types."""

@@ -1,6 +1,7 @@
 """Every operation of the IR against NumPy or Python, on the values where targets tend to differ."""
 
 import cmath
+import itertools
 import math
 import unittest
 
@@ -8,10 +9,11 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gufunc.ir import ops
-from gufunc.ir.evaluate import EXACT
-from gufunc.ir.nodes import BOOL, INDEX, Op
+from gufunc.ir.evaluate import EXACT, evaluate
+from gufunc.ir.nodes import BOOL, INDEX, Op, Var
 from gufunc.ir.ops import cast, const, op
-from tests.backend.programs import elementwise
+from gufunc.ir.walk import substitute
+from tests.backend.programs import COUNTER, elementwise, load
 from tests.support import cpu_only, needs
 
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
@@ -94,6 +96,19 @@ class Exact(Case):
             want = {"shl": a << b, "shr": a >> b, "pow": a**b, "inverse": np.where(abs(a) == 1, a, 0)}
             for name in want:
                 self.same(got[name], want[name], f"{name} on {dtype}")
+
+    def test_a_choice_between_a_value_and_zero_keeps_its_sign(self):
+        a = np.array([-0.0, 0, 1, -1, np.nan])
+        inputs, formulas = {"single": a.astype("f4"), "double": a}, {}
+        for source, dtype, name, zero in itertools.product(inputs, FLOATS, EXTREMES[:4], (0.0, -0.0)):
+            x, z = cast(Var(source, inputs[source].dtype), dtype), const(zero, dtype)
+            formulas |= {
+                (source, dtype, name, str(zero), k): op(name, *args) for k, args in enumerate([(x, z), (z, x)])
+            }
+        loaded = {Var(name, array.dtype): load(name, COUNTER, array.dtype) for name, array in inputs.items()}
+        got = elementwise({key: lambda _, e=e: substitute(e, loaded) for key, e in formulas.items()}, **inputs)
+        for key, formula in formulas.items():
+            self.same(got[key], evaluate(formula, inputs), str(key))
 
     def test_only_fma_is_fused(self):
         for dtype in FLOATS:

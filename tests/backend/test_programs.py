@@ -215,7 +215,7 @@ class Code(unittest.TestCase):
         program = Program("decay", buffers, (Var("n.size", INDEX),), (Launch((body,), expr(1), 1),))
         want = """\
 def decay(a, n_size, thread, block):
-    acc = float32(0.0)
+    acc = float32_zero()
     i = 0
     while i < n_size:
         acc = (acc + a[i - (block + 1)]) * float32(0.5)
