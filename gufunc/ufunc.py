@@ -176,7 +176,8 @@ class GeneralizedUFunc:
         return self._call_with(self._arguments(inputs, outs, keywords))
 
     def _hand_over(self, found: list[Any], method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        return protocol.override(found, libraries.safe_from_names(self, found), method, inputs, keywords)
+        shown, keywords = libraries.as_shown_to(found, self, keywords)
+        return protocol.override(found, shown, method, inputs, keywords)
 
     def _call_with(self, arguments: Arguments) -> Any:
         has_mask = any(map(masked.is_masked_array, arguments.inputs + arguments.outs))

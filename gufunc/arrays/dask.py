@@ -62,7 +62,7 @@ def _describe(array: Any) -> Operand:
 
 def _with_whole_rows(ufunc: GeneralizedUFunc, position: int, array: Any, rechunk: bool) -> Any:
     core = ufunc._definition.layout.inputs[position]
-    split = {}
+    split: dict[int, Any] = {}
     for axis, dimension in enumerate(core, array.ndim - len(core)):
         where, count = f"{ufunc.__name__}: core dimension {dimension!r} of argument {position}", array.numblocks[axis]
         if math.isnan(array.shape[axis]):

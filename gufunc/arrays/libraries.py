@@ -36,10 +36,11 @@ def adapter(values: Sequence[Any]) -> Any:
     return name and importlib.import_module(f"gufunc.arrays.{name}")
 
 
-def safe_from_names(ufunc: Any, overriders: Sequence[Any]) -> Any:
-    """What to show to `__array_ufunc__`. Given a ufunc called `add`, pandas would run its own addition."""
+def as_shown_to(overriders: Sequence[Any], ufunc: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The ufunc and the keywords to give to `__array_ufunc__`, which in pandas takes two wrong shortcuts."""
     if not any(cls.__module__.startswith("pandas") for value in overriders for cls in type(value).__mro__):
-        return ufunc
+        return ufunc, keywords
     renamed = copy.copy(ufunc)
-    renamed.__name__ = f"gufunc {ufunc.__name__}"
-    return renamed
+    renamed.__name__ = f"gufunc {ufunc.__name__}"  # for a ufunc called `add` it would run its own addition
+    # Without any keyword it would apply the ufunc to each of a frame's transposed blocks.
+    return renamed, keywords if ufunc.signature is None else {"subok": True} | keywords

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gufunc.arrays.memory import cupy
+from gufunc.runtime import require_cuda
 
 LEGACY = 1  # the handle that the array protocols use for the null stream
 
@@ -62,6 +63,7 @@ def keep_until_done(values: Any, stream: Any) -> None:
 @contextlib.contextmanager
 def running_on(device: int | None, given: Any) -> Iterator[tuple[Any, Any]]:
     """Makes the device and the stream current. Yields the stream that was current on that device, and the new one."""
+    require_cuda()
     with cupy().cuda.Device(device):
         before = cupy().cuda.get_current_stream()
         with before if given is None else as_stream(given) as stream:

@@ -80,7 +80,8 @@ class Dispatcher:
         return runner(values)
 
     def call(self, values: Sequence[Any], keywords: Keywords, stream: bool = False) -> Call:
-        call = Call(self.request(self.described(values), keywords, stream))
+        request = self.request(self.described(values), keywords, stream)
+        call = Call(self._with_aligned_records(request) if request.site.cuda else request)
         if wider := call.wider_outputs():
             key = call.request.routine, wider
             if key not in self._widened:
@@ -142,6 +143,18 @@ class Dispatcher:
         missing = (None,) * (len(self.layout.operands) - len(values))
         return (*(None if value is None else describe(value) for value in values), *missing)
 
+    def _with_aligned_records(self, request: Request) -> Request:
+        """A GPU cannot read the fields of a packed record, so host records are padded on their way to it."""
+        interface = request.routine.interface
+        declared = interface.inputs + interface.outputs
+        overload = tuple(
+            dataclasses.replace(parameter, dtype=_aligned(dtype))
+            if dtype.names and operand is not None and operand.device is None
+            else parameter
+            for parameter, operand, dtype in zip(declared, request.operands, request.routine.dtypes)
+        )
+        return request if overload == declared else dataclasses.replace(request, routine=self.routine(overload))
+
     def _remember(self, key: tuple[Any, ...], runner: Runner) -> None:
         if len(self.runners) >= MOST_RUNNERS:
             self.runners.clear()
@@ -167,6 +180,12 @@ def shared(dispatcher: Dispatcher, token: str) -> Dispatcher:
     if token not in _unpickled and len(_unpickled) >= MOST_UNPICKLED:
         _unpickled.clear()
     return _unpickled.setdefault(token, dispatcher)
+
+
+def _aligned(dtype: np.dtype) -> np.dtype:
+    if dtype.subdtype:
+        return np.dtype((_aligned(dtype.base), dtype.shape))
+    return np.dtype([(name, _aligned(dtype[name])) for name in dtype.names], align=True) if dtype.names else dtype
 
 
 def _forget_runners() -> None:

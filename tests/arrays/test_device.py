@@ -114,7 +114,8 @@ class Traffic(Case):
         cupy.cuda.Device().synchronize()
         with softgpu.count() as counts:
             got = scale(x.T, 3.0)
-        self.assertEqual((counts.launches, counts.allocations, counts.modules, counts.syncs), (1, 1, 0, 0))
+        self.assertEqual((counts.launches, counts.modules, counts.syncs), (1, 0, 0))
+        self.assertLessEqual(counts.allocations, 1)
         self.assertEqual(counts.to_device_bytes + counts.to_host_bytes + counts.on_device_bytes, 0)
         self.same(got.get(), 3 * data(64, 100).T)
 

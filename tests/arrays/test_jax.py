@@ -1,6 +1,7 @@
 """JAX: eager calls, `jit`, `vmap` and `grad`. The CUDA pass runs these on a CUDA build of JAX, if there is one."""
 
 import ctypes
+import os
 import unittest
 
 import numpy as np
@@ -12,6 +13,7 @@ from tests.calls.kernels import Case, copy_row, data, scale_row, take_first
 from tests.calls.test_writes import add_large
 from tests.support import TARGET, emulator_only
 
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves the GPU's memory to the other tests
 try:
     import jax
     import jax.numpy as jnp

@@ -73,6 +73,11 @@ class Labels(Case):
             with self.subTest(reason), self.assertRaisesRegex(error, reason):
                 call()
 
+    def test_a_frames_rows_are_the_rows(self):
+        frame = pd.DataFrame(data(2, 3)).astype({0: "f4"})
+        pd.testing.assert_frame_equal(flip(frame), pd.DataFrame(data(2, 3)[:, ::-1]))
+        self.same(row_sum(frame), data(2, 3).sum(-1))
+
     def test_elementwise_function_is_not_taken_for_the_librarys_of_that_name(self):
         @vectorize
         def add(a, b):

@@ -126,7 +126,7 @@ class Options(Case):
 class Attributes(Case):
     def test_public_names(self):
         names = "CompileError GUFuncVectorize GeneralizedUFunc guvectorize supports_cuda vectorize".split()
-        self.assertEqual(sorted(gufunc.__all__), names)
+        self.assertEqual(sorted(gufunc.__all__), sorted([*names, "LazyArray", "fuse", "lazy", "prepare"]))
 
     def test_protocol(self):
         self.assertIsInstance(dot, GeneralizedUFunc)

@@ -110,9 +110,18 @@ class Dtypes(Case):
             for i in range(items.shape[0]):
                 out[0] += items[i]["count"] * items[i]["price"]
 
-        x = np.zeros((3, 4), np.dtype([("count", "i4"), ("price", "f8")], align=True))
-        x["count"], x["price"] = data(3, 4), data(3, 4, seed=1)
-        self.same(build(bill, None, "(n)->()")(x, np.zeros(3)), (x["count"] * x["price"]).sum(-1))
+        for align in (True, False):
+            x = np.zeros((3, 4), np.dtype([("count", "i4"), ("price", "f8")], align=align))
+            x["count"], x["price"] = data(3, 4), data(3, 4, seed=1)
+            self.same(build(bill, None, "(n)->()")(x, np.zeros(3)), (x["count"] * x["price"]).sum(-1))
+
+    def test_write_to_a_packed_record(self):
+        def double(items):
+            items[0]["price"] *= 2
+
+        x = np.ones((3, 2), [("count", "i1"), ("price", "f8")])
+        build(double, None, "(n)")(x)
+        self.assertEqual(x.tolist(), [[(1, 2.0), (1, 1.0)]] * 3)
 
 
 class Inferred(Case):
