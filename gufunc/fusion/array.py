@@ -75,10 +75,10 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
     T, real, imag = (property(_method(function)) for function in (np.transpose, np.real, np.imag))
 
     def transpose(self, *axes: Any) -> LazyArray:
-        return _call(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
+        return _call(np.transpose, self, _known(axes[0] if len(axes) == 1 else axes or None))
 
     def reshape(self, shape: Any, /, *more: int) -> LazyArray:
-        return _call(np.reshape, self, (shape, *more) if more else shape)
+        return _call(np.reshape, self, _known((shape, *more) if more else shape))
 
     def ravel(self) -> LazyArray:
         return self.reshape(-1)
@@ -129,7 +129,7 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
         if method != "__call__" or not isinstance(ufunc, np.ufunc | GeneralizedUFunc):
             raise _unsupported(name if method == "__call__" else f"{name}.{method}")
         if isinstance(ufunc, GeneralizedUFunc):
-            return _call(ufunc, *map(_operand, inputs), **keywords)
+            return _call(ufunc, *map(_operand, inputs), **keywords if "out" in keywords else _known(keywords))
         if unknown := keywords.keys() - {"out", "dtype"}:
             raise _unsupported(f"{name} with {min(unknown)}=")
         outs = keywords.pop("out", None)
@@ -147,11 +147,10 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
         except TypeError as error:
             raise _unsupported(f"this call of {function.__name__} ({error})") from None
         if function is np.concatenate:
-            return _call(function, list(map(_operand, args[0])), *args[1:], **keywords)
+            return _call(function, list(map(_operand, args[0])), *_known(args[1:]), **_known(keywords))
         count = _OPERANDS.get(function, 1)
-        if function is np.clip:
-            keywords = {name: _operand(value) for name, value in keywords.items()}
-        return _call(function, *map(_operand, args[:count]), *args[count:], **keywords)
+        named = {name: (_operand if function is np.clip else _known)(value) for name, value in keywords.items()}
+        return _call(function, *map(_operand, args[:count]), *_known(args[count:]), **named)
 
 
 class LazyNumber(LazyArray):
@@ -214,6 +213,11 @@ def plain_view(array: Any) -> Any:
 
 def _operand(value: Any) -> Any:
     return value if value is None or type(value) in NUMBERS else lazy(value)
+
+
+def _known(settings: Any) -> Any:
+    """Axes, shapes and the like, which cannot wait for a run."""
+    return trace.replaced(settings, LazyArray, LazyArray._refuse)
 
 
 def _call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -56,6 +57,9 @@ class Fused:
         traced = self._traced(pattern, arrays)
         program = program_for(traced.trace, list(map(plain_view, arrays + traced.arrays)), self._target)
         return f"{self._name}: {program.explain()}"
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
 
     def __repr__(self) -> str:
         return f"<fused {self._name!r}, target={self._target!r}>"

@@ -33,7 +33,7 @@ class Launch(NamedTuple):
     changed: dict[Node, Node]  # the results that a foreign kernel leaves in copies of its inputs
 
     @property
-    def count(self) -> int:
+    def launches(self) -> int:
         """A schedule may take more than one launch for a kernel."""
         if isinstance(self.plan, CompiledPlan):
             return sum(blocks > 0 for blocks in self.plan.blocks)

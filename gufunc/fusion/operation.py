@@ -76,6 +76,10 @@ class Operation:
             for buffer in self.operands[: self.nin]
         )
 
+    @property
+    def is_product(self) -> bool:
+        return Reading.PRODUCT in self.readings
+
     @functools.cached_property
     def tail(self) -> Tail | None:
         *before, last = self.kernel.body or (None,)
@@ -138,7 +142,8 @@ def normalised(kernel: Kernel) -> Kernel:
 def on_copies(kernel: Kernel, written: list[int]) -> Kernel:
     """The inputs at these positions become further outputs, which start as copies of the inputs."""
     operands = [buffer for buffer in kernel.buffers if buffer.space is Space.OPERAND]
-    others, copies = kernel.buffers[len(operands) :], []
+    others = kernel.buffers[len(operands) :]
+    copies: Body = ()
     for position in written:
         changed = operands[position]
         operands[position] = given = replace(changed, name=f"{changed.name}.given")

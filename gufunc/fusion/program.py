@@ -71,7 +71,7 @@ class Program:
 
     @property
     def launches(self) -> int:
-        return sum(launch.count for launch in self.kernels.values())
+        return sum(launch.launches for launch in self.kernels.values())
 
     def explain(self) -> str:
         where = f"GPU {self.device}" if self.cuda else "the CPU"

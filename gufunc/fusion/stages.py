@@ -41,7 +41,7 @@ class Stage:
         operation, depth = self.apply.operation, len(self.apply.loop_shape)
         self.weight = operation.weight if isinstance(operation, Operation) else MOST_WEIGHT
         self.is_map = isinstance(operation, Operation) and operation.is_map
-        self.is_product = isinstance(operation, Operation) and Reading.PRODUCT in operation.readings
+        self.is_product = isinstance(operation, Operation) and operation.is_product
         self.has_effects = isinstance(operation, Foreign) or operation.has_effects
         self.lengths = list(self.apply.loop_shape)
         self.rows = tuple(dim for dim, length in enumerate(self.lengths) if length != 1)
@@ -60,7 +60,9 @@ class Staging:
         self.pieces: dict[Node, tuple[Assembly, Picks]] = {}
         self.numbers: list[Number] = []
         self.steps: list[Stage | Reshape] = []
-        for item in _reachable(results):
+        items = _reachable(results)
+        self._epilogues = _epilogues(items)
+        for item in items:
             self._place(item)
         for node in sorted(self.uses, key=lambda node: node.serial):
             for use in self.uses[node]:
@@ -96,7 +98,8 @@ class Staging:
         (use,) = uses
         if isinstance(use.stage.apply.operation, Foreign):
             return ""
-        if use.repeats and use.stage.repeated + operation.cost > CHEAP:
+        free = use.reading is Reading.PRODUCT and apply in self._epilogues  # it costs nothing in the earlier product
+        if free or (use.repeats and use.stage.repeated + operation.cost > CHEAP):
             return f"would be computed again and again inside {use.stage.apply.operation.name}"
         return "" if use.stage.weight + operation.weight > MOST_WEIGHT else None
 
@@ -122,6 +125,18 @@ class Staging:
     def _need(self, node: Node, use: Use) -> None:
         node, picks = graph.resolve(node, use.picks)
         self.uses[node].add(use._replace(picks=picks))
+
+
+def _epilogues(items: Sequence[Node | Apply]) -> set[Apply]:
+    """The products, and the element-wise operations that follow from one."""
+    found: set[Apply] = set()
+    for item in reversed(items):
+        if isinstance(item, Apply) and isinstance(item.operation, Operation):
+            bases = (node.base if isinstance(node, View) else node for node in item.inputs)
+            follows = any(isinstance(node, Output) and node.apply in found for node in bases)
+            if item.operation.is_product or (item.operation.is_map and follows):
+                found.add(item)
+    return found
 
 
 def _reachable(results: Sequence[Node]) -> list[Node | Apply]:

@@ -27,7 +27,12 @@ def on_numbers(function: Function, *numbers: Any) -> Any:
     return function(*numbers)
 
 
-BUILDERS = arithmetic.BUILDERS | shapes.BUILDERS | {part: part, on_numbers: arithmetic.on_numbers}
+BUILDERS: dict[Any, Function] = {
+    **arithmetic.BUILDERS,
+    **shapes.BUILDERS,
+    part: part,
+    on_numbers: arithmetic.on_numbers,
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -95,10 +100,10 @@ def record(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) 
     return Step(builder(function)(*nodes, **named), function, args, keywords)
 
 
-def builder(function: Function) -> Function:
+def builder(function: Any) -> Function:
     if isinstance(function, GeneralizedUFunc):
         return functools.partial(custom.build, function)
-    return BUILDERS.get(function) or functools.partial(arithmetic.ufunc, function)  # type: ignore[arg-type]
+    return BUILDERS.get(function) or functools.partial(arithmetic.ufunc, function)
 
 
 def _interpreter(function: Function) -> Function:
@@ -161,12 +166,13 @@ def replaced(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
     return change(value) if isinstance(value, kind) else value
 
 
-def hashable(value: Any) -> Hashable:
+def hashable(value: Any) -> tuple[Any, ...]:
     """Tells 1 from 1.0 and from True, and 0.0 from -0.0."""
     if isinstance(value, slice):
         return slice, hashable((value.start, value.stop, value.step))
     if isinstance(value, tuple | list | dict):
         return type(value), *map(hashable, value.items() if isinstance(value, dict) else value)
-    if isinstance(value, float | complex | np.generic):
-        return type(value), np.asarray(value).tobytes()
+    if isinstance(value, float | complex | np.generic | np.ndarray):
+        array = np.asarray(value)
+        return type(value), array.dtype, array.shape, array.tobytes()
     return type(value), value

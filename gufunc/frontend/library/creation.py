@@ -12,7 +12,7 @@ from gufunc.frontend import arrays, elementwise, iteration, scalars, sizes, view
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.library.dtypes import as_element, floating
 from gufunc.frontend.library.registry import Intrinsic, implements, intrinsic
-from gufunc.frontend.scalars import python_number
+from gufunc.frontend.scalars import ONE, ZERO, python_number
 from gufunc.frontend.values import Array, Element, Index, Range, Scalar, Value
 from gufunc.ir.nodes import Expr
 from gufunc.ir.ops import FALSE
@@ -103,7 +103,9 @@ def copyto(dst: Any, src: Any) -> None:
 
 @intrinsic(method="item")
 def item(code: Emitter, a: Value) -> Scalar:
-    return arrays.as_scalar(code, a)
+    array = arrays.as_array(code, a)
+    code.guard(code.facts.differs(views.size_of(array), ONE), ValueError, "only an array of size 1 has an item")
+    return arrays.load(code, array, (ZERO,) * array.ndim)
 
 
 @intrinsic(np.fromfunction)
