@@ -105,7 +105,8 @@ def _build(row: Row, call: CallClass, schedule: Schedule, vectors: tuple[Var, ..
         return binding.program(
             row.name, [row_tasks(vectorise(body, vectors, panels, memory), binding, line, together)], sizes
         )
-    loops = [loop for loop in outside_loops(body) if loop.counter in pieces]
+    # The serial loop that redoes a row has the counter of its parallel twin.
+    loops = [loop for loop in outside_loops(body) if loop.counter in pieces and loop.folds is not None]
     stages = cut(
         body,
         loops,
