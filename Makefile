@@ -1,6 +1,8 @@
 # Each command makes its own virtual environment. With PYTHON=python3 it uses that interpreter and installs nothing.
 
-.PHONY: example test lint clean
+.PHONY: example test fuzz lint clean
+
+MINUTES = 10
 
 ifdef PYTHON
 EXAMPLE_PYTHON = $(PYTHON)
@@ -9,7 +11,7 @@ else
 EXAMPLE_PYTHON = .venv-example/bin/python
 TEST_PYTHON = .venv/bin/python
 example: .venv-example/installed
-test lint: .venv/installed
+test fuzz lint: .venv/installed
 endif
 
 example:
@@ -18,6 +20,9 @@ example:
 # The suite includes `ruff check` on all code and mypy on the package: see tests/test_lint.py.
 test:
 	$(TEST_PYTHON) -m tests $(ARGS)
+
+fuzz:
+	$(TEST_PYTHON) -m tests.differential --minutes $(MINUTES) $(ARGS)
 
 lint:
 	$(TEST_PYTHON) -m unittest tests.test_lint

@@ -1,11 +1,15 @@
 """What the tests share. `GUFUNC_TARGET` picks the target, and `make test` runs the suite once for each."""
 
 import importlib.util
+import linecache
 import os
 import subprocess
 import sys
 import unittest
+import uuid
 from pathlib import Path
+
+import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = os.environ.get("GUFUNC_TARGET", "cpu")
@@ -33,6 +37,15 @@ def build(kernel, signatures, layout, **options):
     if signatures is None:
         return guvectorize(layout, **options)(kernel)
     return guvectorize([signatures] if isinstance(signatures, str) else signatures, layout, **options)(kernel)
+
+
+def define(source, scope=()):
+    """The function `kernel` of a module with this text. Its source can be found, as a notebook cell's can."""
+    path = f"generated-{uuid.uuid4().hex}.py"
+    linecache.cache[path] = len(source), None, source.splitlines(keepends=True), path
+    names = dict(scope, __name__="generated", np=np)
+    exec(compile(source, path, "exec"), names)
+    return names["kernel"]
 
 
 def run_python(*arguments, **environment):

@@ -1,46 +1,72 @@
-"""Check random kernels for as long as you like. GUFUNC_TARGET picks the target."""
+"""Check random kernels for as long as you like, on the CPU and on a GPU or the emulator at once."""
 
 import argparse
 import itertools
+import os
+import random
+import subprocess
 import sys
+import tempfile
 import time
 import traceback
 
-from tests.differential.generator import Case
+from tests.__main__ import Pass, cuda_passes
+from tests.differential.generator import search
 from tests.differential.patterns import FAMILIES
-from tests.support import EMULATED
+from tests.support import EMULATED, TARGET
 
 
-def passes(seed, families):
-    print(f"seed {seed}: ", end="", flush=True)
-    try:
-        schedules = Case(seed, families).check()
-    except Exception:
-        print("FAILED", traceback.format_exc(), sep="\n", flush=True)
-        if EMULATED:
-            import softgpu
+def run_here(options):
+    """Batch after batch, in this process. Returns whether all passed."""
+    passed, failures, end = set(), 0, time.monotonic() + 60 * options.minutes
 
-            softgpu.clear_fault()
-        return False
-    print(*schedules, sep="; ", flush=True)
-    return True
+    def check(case):
+        if case in passed:
+            return
+        if options.verbose:
+            print(case, flush=True)
+        try:
+            case.check()
+        finally:
+            if EMULATED:
+                import softgpu
+
+                softgpu.clear_fault()
+        passed.add(case)
+
+    for number in itertools.count(options.seed):
+        try:
+            search(check, number, options.family or tuple(FAMILIES), options.shrink)
+        except Exception:
+            failures += 1
+            print(f"{TARGET}: seed {number} FAILED", traceback.format_exc(limit=-4), sep="\n")
+        kernels = len({case.source for case in passed})
+        print(f"{TARGET}: to seed {number}, {kernels} different kernels passed, {failures} failed", flush=True)
+        if time.monotonic() > end:
+            return not failures
+
+
+def run_on_each_target(seed):
+    """The same seeds on each. The faster target gets further."""
+    with tempfile.TemporaryDirectory(prefix="gufunc-fuzz-") as cache:
+        command = [sys.executable, "-X", "faulthandler", "-m", __package__, *sys.argv[1:], "--seed", str(seed)]
+        command = [f"GUFUNC_CACHE_DIR={cache}", *command]
+        processes = [
+            subprocess.Popen([*each.wrapper, "env", f"GUFUNC_TARGET={each.target}", *command])
+            for each in [Pass("cpu", "cpu"), *cuda_passes()[:1]]
+        ]
+        return not any([process.wait() for process in processes])
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.differential", description=__doc__)
-    parser.add_argument("seeds", nargs="*", type=int, help="check just these")
-    parser.add_argument("--start", type=int, default=1000, help="the first seed")
-    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--minutes", type=float, default=10, help="0 runs one batch")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the first batch")
     parser.add_argument("--family", action="append", choices=FAMILIES, help="use only these patterns (repeatable)")
+    parser.add_argument("--no-shrink", dest="shrink", action="store_false", help="report a failure as it was found")
+    parser.add_argument("--verbose", action="store_true", help="print each case first, to find one that crashes")
     options = parser.parse_args()
-    end = time.monotonic() + 60 * options.minutes
-    seeds = options.seeds or itertools.takewhile(lambda _: time.monotonic() < end, itertools.count(options.start))
-    results = {seed: passes(seed, options.family or tuple(FAMILIES)) for seed in seeds}
-    failed = [seed for seed, passed in results.items() if not passed]
-    if failed:
-        print("failing seeds:", *failed)
-    print(f"{len(results) - len(failed)} passed, {len(failed)} failed")
-    return bool(failed)
+    return not (run_here(options) if "GUFUNC_TARGET" in os.environ else run_on_each_target(options.seed))
 
 
 if __name__ == "__main__":

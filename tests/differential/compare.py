@@ -8,7 +8,7 @@ import numpy as np
 
 from gufunc.schedule import SERIAL
 from tests.differential.data import Placed, to_host
-from tests.support import build
+from tests.support import EMULATED, TARGET, build
 
 
 def core_dimensions(layout):
@@ -33,9 +33,11 @@ def assert_same_bits(got, expected, what):
         raise AssertionError(f"{what}: {np.sum(~same)} of {same.size} differ: {examples}")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=64)
 def _compiled(kernel, types):
-    return numba.njit(types, error_model="numpy", boundscheck=True)(kernel), ", ".join(map(_spelling, types))
+    """Unoptimised, because Numba lets LLVM assume that signed integers never overflow."""
+    oracle = numba.njit(types, error_model="numpy", boundscheck=True, _dbg_optnone=True)(kernel)
+    return oracle, ", ".join(map(_spelling, types))
 
 
 def _spelling(kind):
@@ -60,7 +62,7 @@ class Call:
         ]
         ranks = [len(core) for core in self.cores] + [max(1, len(core)) for core in output_cores]
         scalars = [numba.from_dtype(array.dtype) for array in (*inputs, *self.zeros)]
-        types = tuple(numba.types.Array(kind, rank, "A") if rank else kind for kind, rank in zip(scalars, ranks))
+        types = tuple(numba.types.Array(kind, rank, "C") if rank else kind for kind, rank in zip(scalars, ranks))
         self.oracle, signature = _compiled(kernel, types)
         self.ufunc = build(kernel, f"void({signature})", layout, **options)
 
@@ -109,11 +111,16 @@ class Call:
             error.add_note(f"under {chosen or 'the default schedule'}, in order {self.order}, on {shapes}")
             raise
 
-    def check_schedules(self):
+    def check_schedules(self, both_orders=False):
         """The serial schedule goes first: if it is wrong, no other is to blame."""
         schedules = self.schedules()
         for schedule in [SERIAL, *(schedule for schedule in schedules if schedule != SERIAL)]:
             self.check(schedule=schedule)
+            if both_orders and EMULATED and TARGET == "cuda":
+                import softgpu
+
+                with softgpu.other_order():
+                    self.check(schedule=schedule)
         return schedules
 
 

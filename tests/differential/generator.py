@@ -1,21 +1,21 @@
-"""Put patterns together into a kernel with its inputs. A seed always gives the same case."""
+"""Put patterns together into a kernel with its inputs. Hypothesis makes every choice, and so can shrink a failure."""
 
-import importlib.util
-import random
 import re
-import tempfile
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
 
-from tests.differential import data
+from tests.differential import data, helpers
 from tests.differential.compare import Call
-from tests.differential.patterns import FAMILIES, PRELUDE
+from tests.differential.patterns import FAMILIES
+from tests.support import define
 
 # (rows, length), on both sides of the lengths at which the default schedule changes.
 SHAPES = [
+    *[(35, length) for length in (100, 31, 33, 64, 129)] * 2,
     *[(67, length) for length in (0, 1, 2, 3, 4, 7, 8, 16)],
-    *[(35, length) for length in (31, 33, 64, 100, 129)] * 2,
     *[(11, length) for length in (256, 1000, 1027)] * 2,
     (300, 36),
     (4, 4100),
@@ -35,15 +35,51 @@ LOOPS = [
     "for i, value in enumerate(x):",
 ]
 INDICES = [*["i"] * 10, "i - 1", "n - 1 - i", "-1 - i", "i // 2", "(i + w) % n", "0", "-1"]
+TERMS = [
+    *["{one}"] * 6,
+    "({one} - {raw})",
+    "({one} - {seed})",
+    "abs({one})",
+    "clamp({one})",
+    "(-{one})",
+    "(x[i] * {raw})",
+    "({one} if {raw} > 0 else 0.5)",
+]
+TESTS = [
+    "{one} > 0",
+    "not np.isnan({one})",
+    "{one} == 3",
+    "{one} != {large}",
+    "i % 5 < 2",
+    "{j} < w",
+    "i + 1 < n and x[i + 1] > {one}",
+    "{one} < -1 or i == w",
+]
+BATCH = 10  # past its first ten cases, Hypothesis mostly varies those that it has, and finds less
 INPUTS = {"x": "(n)", "y": "(n)", "k": "(n)", "w": "()", "grid": "(m,n)"}
 OUTPUTS = {"ONE": "()", "ROW": "(n)", "BINS": f"({data.BINS})", "COL": "(m)", "GRID": "(m,m)"}
+
+
+class Fields(dict):
+    """Fills each field of a pattern when it is first needed, so that no choice is made in vain."""
+
+    def __init__(self, writer):
+        self.writer = writer
+
+    def __missing__(self, name):
+        writer = self.writer
+        makers = {"a": writer.term, "b": writer.term, "test": writer.test}
+        makers |= dict.fromkeys(("j", "label"), lambda: writer.element("k"))
+        makers["raw"] = lambda: writer.element(writer.pick("x", "y"))
+        return self.setdefault(name, makers[name]() if name in makers else writer.recall(name))
 
 
 class Writer:
     """Writes a kernel's body, and remembers what earlier loops have left for later ones."""
 
-    def __init__(self, rng, length, families):
-        self.rng, self.families = rng, families
+    def __init__(self, pick, length, families):
+        self.pick = pick
+        self.families = [FAMILIES[name][0] for name in families for _ in range(FAMILIES[name][1])]
         self.known = {"row": ["x", "y"], "seed": ["0.0", "-0.0", "1.5", "w"] + ["x[0]", "y[-1]"] * (length > 0)}
         self.known["large"] = []
         self.outputs = {}
@@ -52,22 +88,21 @@ class Writer:
     def recall(self, kind):
         """The latest result is the likeliest, so that passes depend on each other."""
         choices = self.known[kind] or self.known["seed"]
-        return self.rng.choice([*choices, choices[-1], choices[-1]])
+        return self.pick(*choices, choices[-1], choices[-1])
 
     def element(self, array):
-        return f"{array}[{self.rng.choice(INDICES)}]"
+        return f"{array}[{self.pick(*INDICES)}]"
 
     def term(self):
-        one, other = (self.element(self.recall("row")) for _ in range(2))
-        forms = [f"({one} - {other})", f"({one} - {self.recall('seed')})", f"abs({one})", f"clamp({one})", f"(-{one})"]
-        forms += [f"({self.element('x')} * {self.element('y')})", f"({one} if {other} > 0 else 0.5)"]
-        return self.rng.choice([one] * 6 + forms)
+        return self.pick(*TERMS).format_map(self._operands())
 
     def test(self):
-        one = self.element(self.recall("row"))
-        forms = [f"{one} > 0", f"not np.isnan({one})", f"{one} == 3", f"{one} != {self.recall('large')}", "i % 5 < 2"]
-        forms += [f"{self.element('k')} < w", f"i + 1 < n and x[i + 1] > {one}", f"{one} < -1 or i == w"]
-        return f"({self.rng.choice(forms)})"
+        return f"({self.pick(*TESTS).format_map(self._operands())})"
+
+    def _operands(self):
+        fields = Fields(self)
+        fields.update(one=self.element(self.recall("row")))
+        return fields
 
     def output(self, match):
         name = f"{match[1].lower()}{self.patterns}_{match[2]}"
@@ -77,72 +112,102 @@ class Writer:
     def pattern(self):
         """The lines of a new pattern's parts, and what it leaves for later."""
         self.patterns += 1
-        (choices,) = self.rng.choices(*zip(*(FAMILIES[name] for name in self.families)))
-        text = re.sub(r"\b([A-Z]+)_(\w\d)\b", self.output, self.rng.choice(choices))
-        text = re.sub(r"\b_([a-z]+)\b", rf"\g<1>{self.patterns}", text).format(
-            a=self.term(),
-            b=self.term(),
-            raw=self.element(self.rng.choice("xy")),
-            j=self.element("k"),
-            label=self.element("k"),
-            test=self.test(),
-            **{kind: self.recall(kind) for kind in self.known},
-        )
+        family = self.pick(*self.families)
+        text = self.pick(*family) if isinstance(family, list) else family(self.pick).pattern()
+        text = re.sub(r"\b([A-Z]+)_(\w\d)\b", self.output, text)
+        text = re.sub(r"\b_([a-z]+)\b", rf"\g<1>{self.patterns}", text).format_map(Fields(self))
         text, _, result = text.partition(" => ")
         parts = [[_indented(line) for line in part.split(";") if line.strip()] for part in re.split(r"\|(?!=)", text)]
         return (parts if len(parts) == 3 else [parts[0], [], []]), result.split()
 
     def loop(self):
-        patterns = [self.pattern() for _ in range(self.rng.choice([1, 1, 2, 2, 3]))]
+        patterns = [self.pattern()]
+        while len(patterns) < 3 and self.pick(False, False, True):
+            patterns.append(self.pattern())
         before, body, after = ([line for parts, _ in patterns for line in parts[part]] for part in range(3))
         for _, result in patterns:
             if result:
                 self.known[result[0]].append(result[1])
-        return [*before, *[self.rng.choice(LOOPS)] * bool(body), *("    " + line for line in body), *after]
+        return [*before, *([self.pick(*LOOPS)] if body else []), *("    " + line for line in body), *after]
+
+    def body(self):
+        lines, loops = self.loop(), 1
+        while not self.outputs or (loops < 3 and self.pick(False, False, True)):
+            lines, loops = lines + self.loop(), loops + 1
+        return lines
 
 
 def _indented(line):
     return "    " * (len(line.strip()) - len(line.strip().lstrip(">"))) + line.lstrip("> ").rstrip()
 
 
-def _load(source, path):
-    path.write_text(source)
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module.kernel
+def _input(name, pick, rows, length):
+    """An expression for the input, so that a report of the case is enough to run it again."""
+    if name == "w":
+        return pick(f"np.int64({pick(*range(1, 21))})", f"data.labels({rows}) + 1")
+    which = f"seed={pick(*range(data.ROWS))}"
+    if name == "x":
+        return f"data.awkward({rows}, {length}, {which})"
+    if name == "grid":
+        height = pick(2, 3) if length > 300 else pick(1, 4, 5, 19)
+        return f"data.{pick('finite', 'awkward')}({rows}, {height}, {length}, {which})"
+    shape = pick(f"{rows}, {length}", length)
+    if name == "k":
+        return f"data.labels({shape}, {which}, dtype={pick('i8', 'i4')!r})"
+    return f"data.{pick('finite', 'awkward')}({shape}, {which} + 20)"
 
 
-class Case:
-    def __init__(self, seed, families=tuple(FAMILIES)):
-        rng = random.Random(seed)
-        (rows, length), self.order = rng.choice(SHAPES), rng.choice(["C", "C", "C", "F", *data.ORDERS])
-        writer, lines = Writer(rng, length, families), []
-        for _ in range(rng.choice([1, 2, 2, 3])):
-            lines += writer.loop()
-        while not writer.outputs:
-            lines += writer.loop()
-        names = [name for name in INPUTS if name == "x" or re.search(rf"\b{name}\b", " ".join(lines))]
-        lines = ["n = len(x)", *["m = len(grid)"] * ("grid" in names), *lines]
-        self.source = "\n    ".join([f"def kernel({', '.join([*names, *writer.outputs])}):", *lines]) + "\n"
-        cores, dtypes = zip(*writer.outputs.values())
-        self.layout, self.out = f"{','.join(map(INPUTS.get, names))}->{','.join(cores)}", " ".join(dtypes)
-        height = rng.choice([2, 3] if length > 300 else [1, 4, 5, 19])
-        arrays = {
-            "x": data.awkward(rows, length, seed=seed),
-            "y": rng.choice([data.finite, data.awkward])(*rng.choice([(rows, length), (length,)]), seed=seed + 5),
-            "k": data.labels(*rng.choice([(rows, length), (length,)]), seed=seed, dtype=rng.choice(["i4", "i8"])),
-            "w": rng.choice([np.int64(rng.randint(1, 20)), data.labels(rows, seed=seed) + 1]),
-            "grid": rng.choice([data.finite, data.awkward])(rows, height, length, seed=seed),
-        }
-        self.inputs = [arrays[name] for name in names]
+class Case(NamedTuple):
+    source: str
+    layout: str
+    inputs: tuple[str, ...]
+    out: str
+    order: str
+
+    def __repr__(self):
+        call = ", ".join([repr(self.layout), *self.inputs, f"out={self.out!r}", f"order={self.order!r}"])
+        return f"\n{self.source}\nagree(kernel, {call})\n"
 
     def check(self):
         """Returns the schedules that ran."""
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                kernel = _load(f"{PRELUDE}\n\n{self.source}", Path(folder, "generated.py"))
-                return Call(kernel, self.layout, self.inputs, self.out, self.order).check_schedules()
-            except Exception as error:
-                error.add_note(f"with layout {self.layout} and\n{self.source}")
-                raise
+        kernel = define(self.source, vars(helpers))
+        inputs = [eval(text, {"np": np, "data": data}) for text in self.inputs]
+        return Call(kernel, self.layout, inputs, self.out, self.order).check_schedules(both_orders=True)
+
+
+@st.composite
+def cases(draw, families=tuple(FAMILIES)):
+    def pick(*choices):
+        return choices[draw(st.integers(0, len(choices) - 1))]
+
+    rows, length = pick(*SHAPES)
+    writer = Writer(pick, length, families)
+    lines = writer.body()
+    names = [name for name in INPUTS if name == "x" or re.search(rf"\b{name}\b", " ".join(lines))]
+    lines = ["n = len(x)", *["m = len(grid)"] * ("grid" in names), *lines]
+    source = "\n    ".join([f"def kernel({', '.join([*names, *writer.outputs])}):", *lines]) + "\n"
+    cores, dtypes = zip(*writer.outputs.values())
+    layout = f"{','.join(map(INPUTS.get, names))}->{','.join(cores)}"
+    inputs = tuple(_input(name, pick, rows, length) for name in names)
+    return Case(source, layout, inputs, " ".join(dtypes), pick("C", "C", "C", "F", *data.ORDERS))
+
+
+def search(check, number, families=tuple(FAMILIES), shrink=True):
+    """Calls `check` on a batch of cases, which the seed `number` decides. A failure is shrunk, and then raised."""
+    phases = [Phase.generate, Phase.shrink][: 1 + shrink]
+    options = settings(
+        max_examples=BATCH,
+        phases=phases,
+        deadline=None,
+        database=None,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+
+    @seed(number)
+    @options
+    @given(cases(families))
+    def every_case(case):
+        check(case)
+
+    every_case()

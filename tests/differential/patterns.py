@@ -15,6 +15,8 @@ Small floats have so few bits that their float64 sums, and the float32 sums of {
 stands what later loops may use. `+ 0.0` clears the sign of a zero where regrouping, or NumPy, leaves it open.
 """
 
+from tests.differential.grammar import Floats, Integers
+
 MAPS = [
     "| ROW_f4[i] = {a} | => row ROW_f4",
     "| ROW_f8[i] = {a} + {b} | => row ROW_f8",
@@ -102,6 +104,9 @@ EXITS = [
     "| if {test}:; > continue |",
     "_at = -1 | if x[i] == 3:; > _at = i; > break | ONE_i8[0] = _at => large _at",
     "| if y[i] < -2.5:; > ONE_i8[0] = i; > return |",
+    "_at = -1 | if {test} and i > w:; > _at = i; > break | ONE_i8[0] = _at",
+    "_c = 0; while _c < n and not x[_c] > 2:; > _c += 1; ONE_i8[0] = _c => large _c",
+    "| _c = {j}; while _c > 2:; > _c //= 2; ROW_i8[i] = _c |",
     "if {large} > 1:; > return",
     "if np.isnan({row}).any():; > ONE_f8[0] = np.nan; > return",
 ]
@@ -117,6 +122,14 @@ ARRAYS = [
     "ONE_i8[0] = np.count_nonzero({row} > {large})",
     "ONE_f8[0] = total({row}) => large ONE_f8[0]",
     "ONE_f8[0] += 1; ONE_f8[0] *= {seed}",
+    "ROW_f4[:] = x; ROW_f4[ROW_f4 < {seed}] = 2 => row ROW_f4",
+    "ROW_f4[:] = y; ROW_f4[::2] += x[::2] => row ROW_f4",
+    "_t = x - y; ROW_f4[:] = _t[::-1] - _t => row _t",
+    "_t = x[x > 0]; ROW_f4[: len(_t)] = _t; ONE_i8[0] = len(_t) => row ROW_f4",
+    "if n > 0:; > ONE_f8[0] = {row}.max() + 0.0; > ONE_i8[0] = np.argmin({row})",
+    "ONE_f8[0] = np.nansum({row}) + 0.0; ONE_b1[0] = ({row} > -3).all()",
+    "ROW_i8[:] = np.cumsum(k * 1537228672809129301)",
+    "for _r in range(m):; > ROW_f8[:] += grid[_r]; > COL_f8[_r] = ROW_f8.sum() + 0.0",
 ]
 
 NESTS = [
@@ -131,6 +144,33 @@ NESTS = [
     "for _r in range(m):; > for _q in range(_r + 1):; >> for _c in range(n):"
     "; >>> GRID_f8[_r, _q] += grid[_r, _c] * grid[_q, _c]",
     "for _r in range(m):; > _s = 0.0; > for _c in range(n):; >> _s += grid[_r, _c]; >> ROW_f8[_c] += _s",
+]
+
+# Two names for one array, and temporaries that outlive the loop that filled them.
+ALIASES = [
+    "_t = ROW_f4 | _t[i] = ROW_f4[i - 1] + {raw} |",
+    "_t = ROW_f4[::-1] | _t[i] = {raw}; ROW_f4[i] += 1 | => row ROW_f4",
+    "_t = ROW_f4[1:] | if i < n - 1:; > _t[i] = ROW_f4[i] - {raw} |",
+    "_t = BINS_f8[3:] | _t[0] += {a}; BINS_f8[{label}] += 1 |",
+    "_t = BINS_i8.reshape(3, 4) | _t[{label} % 3, i % 4] += {j} |",
+    "_t = x if w > 6 else y | ROW_f4[i] = _t[i] - _t[n - 1 - i] | => row ROW_f4",
+    "_t = x.copy(); _r = _t | _t[i] = {raw}; ROW_f4[i] = _r[i - 1] | => row _r",
+    "_t = np.zeros(n); _r = _t + x | _t[i] = {a} | ROW_f8[:] = _r - _t => row _r",
+    "_t = np.full(n, 0.5) | _t[i] = {a} | ROW_f8[:] = _t[::-1]; ONE_f8[0] = _t.sum() + 0.0 => row _t",
+    "_t = np.zeros(3) | _t[0] = _t[1]; _t[1] = {a}; _t[2] += _t[0] | ONE_f8[0] = _t[2] + 0.0",
+    "_t = np.zeros(2, np.int32) | _t[i % 2] += {j} * 199999991 | ONE_i8[0] = _t[0] - _t[1]",
+    "i = -7; _l = 0 | _l = i | ONE_i8[0] = i + 1000 * _l",
+]
+
+HELPERS = [
+    "| store(ROW_f4, i - 1, {a}) | => row ROW_f4",
+    "| store(BINS_f8, {label}, BINS_f8[{label}] + {a}) |",
+    "_s = 0.0; _m = {seed} | _s, _m = step(_s, _m, {a}) | ONE_f8[0] = _s; ONE_f4[0] = _m => large _s",
+    "shift({row}, ROW_f4) => row ROW_f4",
+    "ROW_f4[:] = x; shift(ROW_f4, ROW_f4) => row ROW_f4",
+    "ROW_f4[:] = y; shift(ROW_f4[::-1], ROW_f4) => row ROW_f4",
+    "ONE_i8[0] = first_above({row}, {large})",
+    "| ROW_i8[i] = first_above(y[i : i + 5], {a}) |",
 ]
 
 NEAR_MISSES = [
@@ -168,25 +208,9 @@ FAMILIES = {
     "exits": (EXITS, 1),
     "arrays": (ARRAYS, 2),
     "nests": (NESTS, 2),
+    "aliases": (ALIASES, 2),
+    "helpers": (HELPERS, 2),
     "near-misses": (NEAR_MISSES, 2),
+    "integers": (Integers, 5),
+    "floats": (Floats, 4),
 }
-
-PRELUDE = """\
-import numba
-import numpy as np
-
-
-@numba.njit
-def clamp(value, limit=1.0):
-    if value > limit:
-        return limit
-    return value
-
-
-@numba.njit
-def total(values):
-    result = 0.0
-    for value in values:
-        result += clamp(value)
-    return result
-"""

@@ -42,3 +42,13 @@ class Regressions(unittest.TestCase):
             least[0], others[0] = m, count
 
         agree(kernel, "(n)->(),()", np.array([[0, -0.0], [-0.0, 0], [1, -0.0]], np.float32), out="f8 i8")
+
+    def test_a_product_that_overflows_wraps_before_it_is_compared(self):
+        def kernel(a, out):
+            for i in range(len(a)):
+                out[i] = a[i] * 1537228672809129301 >= 1
+
+        a = labels(3, 40)
+        call = Call(kernel, "(n)->(n)", [a], "b1")
+        np.testing.assert_array_equal(call.by_njit(call.zeros)[0], a * 1537228672809129301 >= 1)
+        call.check_schedules()
