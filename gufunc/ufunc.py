@@ -23,6 +23,7 @@ from gufunc.calls.signatures import Overload
 from gufunc.frontend import Captured
 from gufunc.options import Options
 from gufunc.runtime import Routine
+from gufunc.tools.check import check_call
 
 PICKLE_FORMAT = 1
 LIVE: weakref.WeakValueDictionary[str, GeneralizedUFunc] = weakref.WeakValueDictionary()  # by handle, for PyTorch
@@ -111,6 +112,13 @@ class GeneralizedUFunc:
     def tune(self, *args: Any, **keywords: Any) -> Any:
         """Times each schedule on these arguments, and returns the fastest for `schedule=`. No array is changed."""
         return self._inspect(args, keywords, lambda call, values: call.tune(values))
+
+    def check(self, *args: Any, rows: int | None = None, **keywords: Any) -> str:
+        """Compares this call with a serial, bounds-checked run of some of its rows. No array is changed.
+
+        Returns a summary if they agree. The first difference is an `AssertionError`, and a bad index an `IndexError`.
+        """
+        return self._inspect(args, keywords, lambda call, values: check_call(call, values, rows))
 
     def defvjp(self, rule: Callable[..., Any]) -> Callable[..., Any]:
         """Sets the gradient: `rule(*inputs, *outputs, *cotangents)` returns a cotangent for each input."""

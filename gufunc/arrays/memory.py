@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays.operand import Operand, is_device_array, reach
+from gufunc.arrays.operand import WIDEST_ACCESS, Operand, describe, is_device_array, reach
 
 
 @functools.cache
@@ -26,7 +26,9 @@ def library(array: Any) -> Any:
 
 
 def to_host(array: Any) -> np.ndarray:
-    return array.get() if is_device_array(array) else np.asarray(array)
+    if not is_device_array(array):
+        return np.asarray(array)
+    return download(cupy().ascontiguousarray(as_bytes(array)), np.empty(array.shape, array.dtype))
 
 
 def dense_strides(shape: tuple[int, ...], order: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
@@ -68,6 +70,25 @@ def download(array: Any, dense: np.ndarray) -> np.ndarray:
     if dense.size:
         cupy().ndarray((array.nbytes,), np.uint8, array.data).get(out=_host_bytes(dense))
     return dense
+
+
+def twin(array: Any) -> Any:
+    """A copy with the same strides and alignment, so that it gets the same plan."""
+    if not array.size or array.dtype.hasobject:
+        return array.copy(order="K")
+    xp, (low, high) = library(array), reach(describe(array))
+    memory = xp.empty(high - low + WIDEST_ACCESS, np.uint8)
+    first = (_address(array) + low - _address(memory)) % WIDEST_ACCESS - low
+    if xp is np:
+        copy = np.ndarray(array.shape, array.dtype, memory, first, array.strides)
+    else:
+        copy = xp.ndarray(array.shape, array.dtype, memory.data + first, array.strides)
+    xp.copyto(as_bytes(copy), as_bytes(array))
+    return copy
+
+
+def _address(array: Any) -> int:
+    return int(array.data.ptr if is_device_array(array) else array.ctypes.data)
 
 
 def as_bytes(array: Any) -> Any:

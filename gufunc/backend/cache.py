@@ -69,6 +69,11 @@ def write(name: str, code: bytes) -> None:
         _trim(path)
 
 
+def entries() -> list[Path]:
+    """gufunc's own files, and no others that the folder may hold."""
+    return [path for path in folder().glob("?/*") if OURS.fullmatch(path.name)]
+
+
 def _path(name: str) -> Path:
     return folder() / name[0] / f"{name}.code"
 

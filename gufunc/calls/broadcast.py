@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from numpy.exceptions import AxisError
 
 from gufunc.calls.keywords import Keywords
-from gufunc.calls.layout import Dimension, Layout, compute, is_name
+from gufunc.calls.layout import LARGEST_SIZE, Dimension, Layout, compute, is_name
 
 Shape = tuple[int, ...]
 
@@ -148,7 +148,7 @@ def _core_sizes(
 
 def _computed(dimension: Dimension, named: dict[Dimension, int]) -> int:
     try:
-        if (size := compute(dimension, named)) >= 0:
+        if 0 <= (size := compute(dimension, named)) <= LARGEST_SIZE:
             return size
         problem = f"is {size}"
     except ZeroDivisionError:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -142,7 +143,8 @@ class Call:
                     value.fill(0)
         arrays = [carrier.enter(value, skip) for carrier, value, skip in zip(self.carriers, values, overwritten)]
         if plan:
-            plan.run(*arrays)
+            with self._watching_copies(arrays) if self.request.routine.unseen_writes else contextlib.nullcontext():
+                plan.run(*arrays)
         return arrays, overwritten
 
     def finish(self, values: tuple[Any, ...], started: tuple[Sequence[Any], Sequence[bool]]) -> Any:
@@ -164,6 +166,19 @@ class Call:
                     )
                 copied.add(first)
         return frozenset(copied)
+
+    @contextlib.contextmanager
+    def _watching_copies(self, arrays: Sequence[Any]) -> Iterator[None]:
+        """Python can change an input through a method or a helper, and a write to a copy of it would be lost."""
+        copies = [k for k in range(self.nin) if isinstance(self.carriers[k], Copied | Spanned)]
+        before = {k: arrays[k].tobytes() for k in copies if k not in self.request.written}
+        yield
+        for position, contents in before.items():
+            if arrays[position].tobytes() != contents:
+                raise TypeError(
+                    f"{self.request.name}: the kernel wrote to a copy of {self.request.layout.role(position)}, so the "
+                    f"write is lost; pass an aligned array of {arrays[position].dtype} that overlaps no output"
+                )
 
     def _pairs_that_may_overlap(self) -> list[tuple[int, int]]:
         arrays = [(k, op.device) for k, op in enumerate(self.request.operands) if op is not None and not op.number]

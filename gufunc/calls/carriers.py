@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from gufunc.arrays import memory
 from gufunc.arrays.operand import WIDEST_ACCESS, Operand, is_addressable, reach
-from gufunc.calls.casts import cast_on_device
+from gufunc.calls.casts import cast_on_device, cast_on_host
 
 
 class Carrier:
@@ -105,7 +105,7 @@ class Copied(Carrier):
         if self.from_host:
             np.copyto(view, array, "unsafe", True if changed is None else changed)
         else:
-            array = array if array.dtype == view.dtype else cast_on_device(_castable(array, view.dtype), view.dtype)
+            array = array if array.dtype == view.dtype else cast_on_device(array, view.dtype)
             memory.cupy().copyto(view, array, where=changed)
         return value
 
@@ -113,11 +113,9 @@ class Copied(Carrier):
         return value[(*self.distinct, ...)].transpose(self.order)
 
     def _dense(self, view: Any) -> Any:
-        view = _castable(view, self.dtype)
-        if not self.from_host:
-            return cast_on_device(view, self.dtype)
-        with np.errstate(invalid="ignore", over="ignore"):  # an output may hold anything
-            return view.astype(self.dtype, order="C", copy=not self.cuda)  # sending it makes a copy anyway
+        if self.from_host:
+            return cast_on_host(view, self.dtype, copy=not self.cuda)  # sending it makes a copy anyway
+        return cast_on_device(view, self.dtype)
 
 
 class Spanned(Carrier):
@@ -149,13 +147,6 @@ def is_windowed(operand: Operand) -> bool:
     low, high = reach(operand)
     count = math.prod(length for length, stride in zip(operand.shape, operand.strides) if stride or not length)
     return 0 < high - low < count * operand.dtype.itemsize
-
-
-def _castable(array: Any, dtype: np.dtype) -> Any:
-    """Drops the imaginary parts that `dtype` cannot hold, without NumPy's warning."""
-    if array.dtype.kind != "c" or dtype.kind == "c":
-        return array
-    return array != 0 if dtype.kind == "b" else array.real
 
 
 def _fresh_alignment(dtype: np.dtype, cuda: bool) -> int:

@@ -1,4 +1,4 @@
-"""Casts between device arrays. CuPy's own kernels would flush float32 subnormals to zero."""
+"""Casts arrays, without NumPy's warnings, and without CuPy's flushing of float32 subnormals to zero."""
 
 from __future__ import annotations
 
@@ -18,14 +18,28 @@ from gufunc.schedule.geometry import Geometry, Placement
 _FLUSHED = "fF"  # the type codes of float32 and complex64
 
 
+def cast_on_host(array: np.ndarray, dtype: np.dtype, copy: bool = True) -> np.ndarray:
+    """In C order."""
+    with np.errstate(invalid="ignore", over="ignore"):  # an output may hold anything
+        return np.asarray(_castable(array, dtype)).astype(dtype, order="C", copy=copy)
+
+
 def cast_on_device(array: Any, dtype: np.dtype) -> Any:
     """A copy in C order."""
+    array = _castable(array, dtype)
     if array.dtype == dtype or not array.size or not {array.dtype.char, dtype.char} & set(_FLUSHED):
         return array.astype(dtype, order="C")
     source = array if is_addressable(describe(array)) else array.copy()
     result = on_device(array.shape, dtype, False)
     _plan(describe(source), describe(result)).run(source, result)
     return result
+
+
+def _castable(array: Any, dtype: np.dtype) -> Any:
+    """Drops the imaginary parts that `dtype` cannot hold."""
+    if array.dtype.kind != "c" or dtype.kind == "c":
+        return array
+    return array != 0 if dtype.kind == "b" else array.real
 
 
 def cast(value: Any, out: Any) -> None:

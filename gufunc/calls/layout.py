@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import ast
 import operator
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 Dimension = str | int  # a name, a literal size, or the text of a formula
+
+MOST_OPERANDS = 128  # twice NumPy's limit
+MOST_DIMENSIONS = 64  # of one operand, as of a NumPy array
+LONGEST_DIMENSION = 200  # characters in a name or a formula
+LARGEST_SIZE = 2**63 - 1
 
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -49,7 +55,18 @@ def compute(dimension: Dimension, sizes: Mapping[Any, int]) -> int:
     """The value of a literal size or a formula."""
     if isinstance(dimension, int):
         return dimension
-    return _value(ast.parse(dimension.removesuffix("?"), mode="eval").body, sizes)
+    return _value(expression(dimension.removesuffix("?")), sizes)
+
+
+def expression(text: str) -> ast.expr:
+    """The syntax of `text`, which is read and never run."""
+    if "#" in text:
+        raise SyntaxError("'#' has no meaning here")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text.strip(), mode="eval").body
+    except (ValueError, MemoryError, RecursionError):  # a null, half of a character, or too deep a nest
+        raise SyntaxError("it cannot be read") from None
 
 
 def parse_layout(given: Any) -> Layout:
@@ -59,8 +76,15 @@ def parse_layout(given: Any) -> Layout:
         return _parse("".join(given.split()))
     except ValueError as error:
         raise ValueError(
-            f"bad layout {given!r}: {error}. Give each operand's core dimensions in parentheses, as in '(m,n),(n)->(m)'"
+            f"bad layout {quoted(given)}: {error}. "
+            "Give each operand's core dimensions in parentheses, as in '(m,n),(n)->(m)'"
         ) from None
+
+
+def quoted(given: Any) -> str:
+    """For a message, which a huge text must not bury."""
+    text = repr(given)
+    return text if len(text) <= 2 * LONGEST_DIMENSION else f"{text[:LONGEST_DIMENSION]}..."
 
 
 def _parse(text: str) -> Layout:
@@ -68,8 +92,14 @@ def _parse(text: str) -> Layout:
     inputs, outputs = ([_split(_unwrapped(operand)) for operand in _split(side)] for side in (left, right))
     if not inputs:
         raise ValueError("it has no inputs")
-    words = {word for core in inputs + outputs for word in core}
+    if len(inputs + outputs) > MOST_OPERANDS:
+        raise ValueError(f"it has {len(inputs + outputs):,} operands, and the limit is {MOST_OPERANDS}")
+    if (rank := max(map(len, inputs + outputs))) > MOST_DIMENSIONS:
+        raise ValueError(f"an operand has {rank:,} core dimensions, and the limit is {MOST_DIMENSIONS}")
+    words = dict.fromkeys(word for core in inputs + outputs for word in core)
     for word in words:
+        if len(word) > LONGEST_DIMENSION:
+            raise ValueError(f"a dimension has {len(word):,} characters, and the limit is {LONGEST_DIMENSION}")
         if f"{word}?" in words and not word.isdecimal():
             raise ValueError(f"{word!r} must be marked optional everywhere or nowhere")
     names = {word.removesuffix("?") for word in words}
@@ -84,24 +114,23 @@ def _parse(text: str) -> Layout:
 
 def _unwrapped(operand: str) -> str:
     if not (operand.startswith("(") and operand.endswith(")")):
-        raise ValueError(f"{operand!r} is not in parentheses")
+        raise ValueError(f"{quoted(operand)} is not in parentheses")
     return operand[1:-1]
 
 
 def _split(text: str) -> list[str]:
     """The parts between the commas that lie outside all parentheses. A last comma is allowed."""
-    parts, depth = [""], 0
-    for character in text:
+    parts, start, depth = [], 0, 0
+    for at, character in enumerate(text):
         depth += (character == "(") - (character == ")")
         if depth < 0:
             break
         if character == "," and depth == 0:
-            parts.append("")
-        else:
-            parts[-1] += character
+            parts.append(text[start:at])
+            start = at + 1
     if depth:
         raise ValueError("a parenthesis or a comma is missing")
-    return parts if parts[-1] else parts[:-1]
+    return [*parts, text[start:]] if text[start:] else parts
 
 
 def _dimension(word: str, names: set[str]) -> Dimension:
@@ -109,9 +138,11 @@ def _dimension(word: str, names: set[str]) -> Dimension:
     if bare.isidentifier():
         return bare
     if word.isdecimal():
+        if int(word) > LARGEST_SIZE:
+            raise ValueError(f"no array has a length of {word}")
         return int(word)
     try:
-        used = list(_names(ast.parse(bare, mode="eval").body))
+        used = list(_names(expression(bare)))
     except SyntaxError:
         raise ValueError(f"{word!r} is not a name, a size, or a formula in + - * // % min max") from None
     for name in used:

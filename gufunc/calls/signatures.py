@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.calls.layout import Dimension, Layout
+from gufunc.calls.layout import MOST_OPERANDS, Dimension, Layout, expression, quoted
 from gufunc.frontend.interface import Parameter
 
 Overload = tuple[Parameter, ...]  # the inputs, then the outputs
@@ -46,16 +46,17 @@ def parse_signature(given: Any) -> Signature:
         if hasattr(given, "return_type"):
             return Signature(str(given), tuple(map(_from_object, given.args)), _object_results(given.return_type))
         raise TypeError("it is neither a string nor a tuple of types")
-    except (TypeError, SyntaxError) as error:
+    except (TypeError, SyntaxError, RecursionError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else error
         raise TypeError(
-            f"bad signature {given!r}: {reason}. Give one type for each operand, as in 'void(float32[:], float32[:])'"
+            f"bad signature {quoted(given)}: {reason}. "
+            "Give one type for each operand, as in 'void(float32[:], float32[:])'"
         ) from None
 
 
 def fit(signature: Signature, layout: Layout, returns: bool) -> Overload:
     """The overload that `signature` declares. `returns` tells whether the kernel returns its results."""
-    problem = f"signature {signature.text!r} does not fit layout {layout.text}"
+    problem = f"signature {quoted(signature.text)} does not fit layout {layout.text}"
     nin, nargs = len(layout.inputs), len(layout.operands)
     declared: tuple[Declared | None, ...] = signature.arguments
     if returns and len(declared) == nin:
@@ -83,7 +84,7 @@ def _spelling(dtype: np.dtype, core: tuple[Dimension, ...]) -> str:
 
 
 def _read_text(text: str) -> tuple[tuple[Declared, ...], tuple[Declared, ...]]:
-    node = ast.parse(text.strip(), mode="eval").body
+    node = expression(text)
     if isinstance(node, ast.Call) and not node.keywords and _name(node.func) not in (*_TIMES, "Array"):
         return tuple(map(_from_node, node.args)), _node_results(node.func)
     return tuple(map(_from_node, _items(node))), ()
@@ -101,6 +102,8 @@ def _name(node: ast.expr) -> str:
 def _node_results(node: ast.expr) -> tuple[Declared, ...]:
     match node:
         case ast.Call(func=func, args=[item, ast.Constant(value=int(count))]) if _name(func) == "UniTuple":
+            if count > MOST_OPERANDS:
+                raise TypeError(f"it has more results than the limit of {MOST_OPERANDS} operands")
             return (_from_node(item),) * count
         case ast.Call(func=func, args=[items]) if _name(func) == "Tuple":
             return tuple(map(_from_node, _items(items)))
@@ -118,13 +121,13 @@ def _from_node(node: ast.expr) -> Declared:
             return Declared(np.dtype(_TIMES[_name(func)] + (f"[{unit}]" if unit else "")))
         case ast.Name() | ast.Attribute():
             return Declared(_named(_name(node)))
-    raise TypeError(f"{ast.unparse(node)!r} is not a type")
+    raise TypeError(f"{quoted(ast.unparse(node))} is not a type")
 
 
 def _named(name: str) -> np.dtype:
     if name not in _NAMES:
         close = difflib.get_close_matches(name, [known for known in _NAMES if known != "float_"], 1)
-        raise TypeError(f"{name!r} is not a type" + "".join(f" (did you mean {known!r}?)" for known in close))
+        raise TypeError(f"{quoted(name)} is not a type" + "".join(f" (did you mean {known!r}?)" for known in close))
     if name == "bfloat16":
         try:
             importlib.import_module("ml_dtypes")  # teaches NumPy the name
@@ -142,7 +145,7 @@ def _object_results(declared: Any) -> tuple[Declared, ...]:
 def _from_object(declared: Any) -> Declared:
     """A Numba type, a NumPy dtype, or the text of one type."""
     if isinstance(declared, str):
-        return _from_node(ast.parse(declared.strip(), mode="eval").body)
+        return _from_node(expression(declared))
     if isinstance(declared, np.dtype) or (isinstance(declared, type) and issubclass(declared, np.generic)):
         return Declared(np.dtype(declared).newbyteorder("="))
     if hasattr(declared, "layout"):

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from gufunc.errors import within_the_stack
 from gufunc.frontend import jitted
 from gufunc.frontend.frozen import Error, Foreign, Function, Module, Partial, Ufunc, thaw
 from gufunc.frontend.source import find_source, fingerprint, inner_code
@@ -51,11 +52,12 @@ def capture(function: Callable[..., Any]) -> Captured:
     plain = jitted.python_function(function) or function
     if not isinstance(plain, FunctionType):
         raise TypeError(f"a kernel must be a Python function, made by `def` or `lambda`; got {function!r}")
-    root = _Freezer().function(plain)
+    with within_the_stack(plain.__name__):
+        root = _Freezer().function(plain)
+        digest = hashlib.sha256(repr(_describe(root, {})).encode()).hexdigest()
     signature = inspect.signature(plain, follow_wrapped=bool(plain.__code__.co_flags & inspect.CO_VARARGS))
     positional = [each for each in signature.parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
     required = sum(each.default is each.empty for each in positional)
-    digest = hashlib.sha256(repr(_describe(root, {})).encode()).hexdigest()
     return Captured(root, plain.__name__, plain.__doc__, tuple(each.name for each in positional), required, digest)
 
 

@@ -57,6 +57,7 @@ class Emitter:
         self.line: Line | None = None
         self.site: tuple[Hashable, ...] = ()  # the syntax nodes being lowered, outermost first
         self.active: list[Any] = []  # the functions being inlined
+        self.inlined: set[Hashable] = set()  # the sites of the calls to the user's functions
         self.effects = 0  # how many have been emitted
         self.last_error = ""
         self.ledger = Ledger(stored)

@@ -22,6 +22,7 @@ from gufunc.ir import walk
 from gufunc.ir.nodes import BOOL, INDEX, Assign, Const, Expr, If
 from gufunc.ir.ops import FALSE, TRUE
 
+_LONGEST_CHAIN = 32  # operations in one expression of the IR, which every stage walks by recursion
 _NAMES = {ast.Dict: "a dict", ast.Set: "a set", ast.DictComp: "a dict", ast.SetComp: "a set", ast.Yield: "`yield`"}
 
 
@@ -85,8 +86,8 @@ class Expressions:
                 return python_number(negate(self.test(operand)))
             case ast.UnaryOp(operator, operand):
                 return operators.operate(code, operators.UFUNCS[type(operator)], self.evaluate(operand))
-            case ast.BinOp(left, operator, right):
-                return operators.operate(code, operators.UFUNCS[type(operator)], *self.sequence([left, right]))
+            case ast.BinOp():
+                return self._chain(node)
             case ast.Compare(left, comparisons, others):
                 first, second = self.sequence([left, others[0]])
                 return self._compare(first, second, comparisons, others[1:])
@@ -108,6 +109,19 @@ class Expressions:
             case ast.ListComp(item, [clause]) | ast.GeneratorExp(item, [clause]):
                 return self._comprehension(item, clause)
         raise code.outside(f"{_NAMES.get(type(node), f'`{ast.unparse(node)}`')} cannot be used in a kernel")
+
+    def _chain(self, last: ast.BinOp) -> Value:
+        """`a + b + c + ...` in a loop: formulas from computer algebra have more terms than the stack has frames."""
+        links = [last]
+        while isinstance(links[-1].left, ast.BinOp):
+            links.append(links[-1].left)
+        value = self.evaluate(links[-1].left)
+        for count, link in enumerate(reversed(links), 1):
+            with self.at(link):
+                operands = self.sequence([link.right], [value])
+                value = operators.operate(self.code, operators.UFUNCS[type(link.op)], *operands)
+                value = value if count % _LONGEST_CHAIN else self.code.hold(value)
+        return value
 
     def look_up(self, name: str) -> Value:
         if name in self.names:

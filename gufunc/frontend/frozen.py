@@ -37,13 +37,21 @@ class Function:
         return self.source.line(self.source.tree)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "code": marshal.dumps(self.code), "python": sys.version_info[:2]}
+        code = self.code
+        return {**vars(self), "code": (sys.version_info[:2], marshal.dumps(code), code.co_name, code.co_freevars)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        major, minor = state.pop("python")
-        if (major, minor) != sys.version_info[:2]:
-            raise pickle.UnpicklingError(f"this ufunc was pickled by Python {major}.{minor}; load it with that version")
-        vars(self).update(state, code=marshal.loads(state["code"]))
+        (major, minor), marshalled, name, free = state["code"]
+        if (major, minor) == sys.version_info[:2]:
+            code = marshal.loads(marshalled)
+        elif state["source"]:
+            code = state["source"].code(free)
+        else:
+            raise pickle.UnpicklingError(
+                f"this ufunc was pickled by Python {major}.{minor}, without the source of `{name}`; "
+                "load it with that version of Python"
+            )
+        vars(self).update(state, code=code)
 
 
 @dataclass(eq=False)

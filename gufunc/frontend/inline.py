@@ -19,6 +19,8 @@ from gufunc.ir.nodes import Block, Var
 
 # A function may be passed to itself a few levels deep without being recursive.
 _DEEPEST = 5
+MOST_NESTED_CALLS = 40  # each takes about 15 of Python's 1,000 frames
+MOST_CALLS = 2000  # inlined into one kernel; this many compile in seconds, and the time grows faster than the number
 
 
 def call(code: Emitter, callee: Value, /, *arguments: Value, **keywords: Value) -> Value:
@@ -87,6 +89,8 @@ def inline(frame: Frame, defaults: dict[str, Value], arguments: tuple[Value, ...
     code, tree = frame.code, frame.tree
     if code.active.count(tree) >= _DEEPEST:
         raise code.outside("a kernel cannot call a recursive function", "Rewrite it as a loop.")
+    if not frame.function.library:
+        _count_call(code)
     for name, value in _bound(frame, defaults, arguments, keywords).items():
         if isinstance(value, Scalar) and isinstance(value.expr, Var) and name not in frame.declared:
             frame.names[name] = value  # the caller's variables stand still during the call
@@ -105,6 +109,15 @@ def inline(frame: Frame, defaults: dict[str, Value], arguments: tuple[Value, ...
     if not frame.returns:
         return Unusable(f"this call has no result, since it always raises {code.last_error}", raised=True)
     return joins.join_values(code, "result", frame.returns)
+
+
+def _count_call(code: Emitter) -> None:
+    code.inlined.add(code.site)
+    if len(code.active) > MOST_NESTED_CALLS:
+        raise code.wrong(f"helpers are nested more than {MOST_NESTED_CALLS} deep", "Merge some of them.")
+    if len(code.inlined) - 1 > MOST_CALLS:
+        fix = "Call a helper in a loop, where it is inlined once."
+        raise code.wrong(f"the kernel needs more than {MOST_CALLS:,} calls of helpers to be inlined", fix)
 
 
 def _bound(

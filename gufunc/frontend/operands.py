@@ -59,5 +59,5 @@ def formula(text: str, lengths: Mapping[str, Expr]) -> Expr | None:
 
     try:
         return convert(ast.parse(text, mode="eval").body)
-    except (KeyError, SyntaxError):
+    except (KeyError, OverflowError, SyntaxError):
         return None

@@ -27,10 +27,33 @@ _SYNONYMS = {"LOAD_METHOD": "LOAD_ATTR"}
 class Source:
     tree: Definition
     file: str
-    text: dict[int, str]  # by line number
+    lines: tuple[str, ...]  # those that the definition touches, without its decorators
 
     def line(self, node: ast.stmt | ast.expr) -> Line:
-        return Line(self.file, node.lineno, self.text[node.lineno])
+        return Line(self.file, node.lineno, self.lines[node.lineno - self.tree.lineno].strip())
+
+    def code(self, free: tuple[str, ...]) -> CodeType:
+        """What this Python compiles the definition to, given its free variables."""
+        return list(_recompiled(self.tree, self.file, free, __future__.annotations.compiler_flag))[-1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Text, since syntax trees differ between versions of Python."""
+        tree = self.tree
+        columns = (tree.col_offset, tree.end_col_offset) if isinstance(tree, ast.Lambda) else None
+        return {"file": self.file, "lines": self.lines, "first": tree.lineno, "columns": columns}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        lines = [line.encode() for line in state["lines"]]  # columns count bytes
+        if state["columns"]:
+            start, end = state["columns"]
+            lines[-1] = lines[-1][:end] + b")"
+            lines[0] = b"(" + lines[0][start:]
+        indented = lines[0][:1].isspace()
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse("if True:\n" * indented + b"".join(lines).decode())
+        tree = next(node for node in ast.walk(module) if isinstance(node, Definition))
+        ast.increment_lineno(tree, state["first"] - 1 - indented)
+        vars(self).update(tree=tree, file=state["file"], lines=state["lines"])
 
 
 def fingerprint(code: CodeType) -> tuple[Any, ...]:
@@ -68,9 +91,10 @@ def _search(code: CodeType, lines: list[str]) -> Source | None:
     wanted = fingerprint(code)
     candidates = _definitions("".join(lines)).get(code.co_name, [])
     for tree in sorted(candidates, key=lambda tree: abs(_first_line(tree) - code.co_firstlineno)):
-        if any(fingerprint(each) == wanted for each in _recompiled(tree, code)) or _rewritten(tree, code):
-            numbers = range(_first_line(tree), (tree.end_lineno or tree.lineno) + 1)
-            return Source(tree, code.co_filename, {number: lines[number - 1].strip() for number in numbers})
+        flags = code.co_flags & __future__.annotations.compiler_flag
+        compiled = _recompiled(tree, code.co_filename, code.co_freevars, flags)
+        if any(fingerprint(each) == wanted for each in compiled) or _rewritten(tree, code):
+            return Source(tree, code.co_filename, tuple(lines[tree.lineno - 1 : tree.end_lineno]))
     return None
 
 
@@ -92,18 +116,17 @@ def _first_line(tree: Definition) -> int:
     return min(node.lineno for node in [tree, *getattr(tree, "decorator_list", [])])
 
 
-def _recompiled(tree: Definition, like: CodeType) -> Iterator[CodeType]:
-    """`tree`, compiled in a scope that gives it the free variables of `like`."""
-    module = ast.parse(f"def scope({', '.join(like.co_freevars)}): pass")
+def _recompiled(tree: Definition, file: str, free: tuple[str, ...], flags: int) -> Iterator[CodeType]:
+    """`tree`, compiled in a scope that gives it these free variables. Lambdas among its defaults come first."""
+    module = ast.parse(f"def scope({', '.join(free)}): pass")
     scope = module.body[0]
     assert isinstance(scope, ast.FunctionDef)
     scope.body = [tree if isinstance(tree, ast.FunctionDef) else ast.copy_location(ast.Expr(tree), tree)]
-    if like.co_name.isidentifier() and like.co_name not in like.co_freevars:
-        scope.body.insert(0, ast.parse(f"global {like.co_name}").body[0])
-    flags = like.co_flags & __future__.annotations.compiler_flag
+    if isinstance(tree, ast.FunctionDef) and tree.name not in free:
+        scope.body.insert(0, ast.parse(f"global {tree.name}").body[0])
     try:
         with warnings.catch_warnings(action="ignore"):
-            compiled = compile(module, like.co_filename, "exec", flags=flags, dont_inherit=True)
+            compiled = compile(module, file, "exec", flags=flags, dont_inherit=True)
     except SyntaxError:
         return
     for outer in inner_code(compiled):

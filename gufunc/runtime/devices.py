@@ -27,15 +27,16 @@ def cupy() -> Any:
 
 def supports_cuda() -> bool:
     """Whether the CUDA target can run here. It never raises."""
-    return _obstacle() is None
+    return obstacle() is None
 
 
 def require_cuda() -> None:
-    if (obstacle := _obstacle()) is not None:
-        raise RuntimeError(f"the CUDA target cannot run: {obstacle}, or use target='cpu'")
+    if (reason := obstacle()) is not None:
+        raise RuntimeError(f"the CUDA target cannot run: {reason}, or use target='cpu'")
 
 
-def _obstacle() -> str | None:
+def obstacle() -> str | None:
+    """What is missing for CUDA, and how to get it."""
     if not _found:
         _found.append(_look_for_obstacle())
     return _found[0]
@@ -74,8 +75,8 @@ def capability(device: int) -> tuple[int, int]:
 
 @functools.cache
 def machine(device: int) -> Machine:
-    if obstacle := _too_old(capability(device)):
-        raise RuntimeError(f"the CUDA target cannot run on device {device}: {obstacle}, or use target='cpu'")
+    if reason := _too_old(capability(device)):
+        raise RuntimeError(f"the CUDA target cannot run on device {device}: {reason}, or use target='cpu'")
     limits = cupy().cuda.Device(device).attributes
     processors, threads = limits["MultiProcessorCount"], limits["MaxThreadsPerMultiProcessor"]
     return Machine(True, processors, threads, limits["MaxSharedMemoryPerBlock"])

@@ -13,7 +13,7 @@ from gufunc.backend import build
 from gufunc.backend.listing import Listing
 from gufunc.backend.printer import print_program
 from gufunc.backend.rows import RowFunction
-from gufunc.errors import CompileError, OutsideLanguage
+from gufunc.errors import CompileError, OutsideLanguage, within_the_stack
 from gufunc.frontend import Captured, lower
 from gufunc.frontend.interface import Interface, Parameter
 from gufunc.ir import walk
@@ -36,6 +36,7 @@ class Routine:
 
     dtypes: tuple[np.dtype, ...]  # of every operand
     written_inputs: frozenset[int]
+    unseen_writes = False  # whether it may write to other inputs too
     cuda_obstacle: str | None = None  # why it cannot run on CUDA
 
     def __init__(self, captured: Captured, interface: Interface, options: Options) -> None:
@@ -44,7 +45,8 @@ class Routine:
         self._row: RowFunction | None = None
         self._listings: dict[int, tuple[Program, Listing]] = {}
         try:
-            self._adopt(lower(captured, interface))
+            with within_the_stack(captured.name):
+                self._adopt(lower(captured, interface))
             return
         except CompileError as error:
             if not isinstance(error, OutsideLanguage) and not options.forceobj:
@@ -78,7 +80,8 @@ class Routine:
             opaque.require_fit_for_cuda(self._row, self.options)
 
         def compiled(sized: Geometry) -> Plan:
-            return self._compiled(sized, device, schedule, tile)
+            with within_the_stack(self._kernel.name):
+                return self._compiled(sized, device, schedule, tile)
 
         return (
             SizedPlan(self._operands, geometry, self._capacities, compiled) if self._capacities else compiled(geometry)
@@ -97,6 +100,13 @@ class Routine:
         routine = copy.copy(self)
         routine._adopt(widened(self._kernel, stored))
         return routine
+
+    def reference(self) -> Routine:
+        """The same kernel with bounds checks and the source's own arithmetic, for the host."""
+        options = dataclasses.replace(self.options, strict=True, fastmath=False, boundscheck=True)
+        routine = Routine(self.captured, dataclasses.replace(self.interface, boundscheck=True), options)
+        wider = {k: dtype for k, dtype in enumerate(self.dtypes) if dtype != routine.dtypes[k]}
+        return (wider and routine.widened(wider)) or routine
 
     def core_shapes(self, geometry: Geometry) -> list[tuple[int, ...]]:
         return [core_shape(each, geometry) for each in self.interface.inputs + self.interface.outputs]
@@ -145,7 +155,7 @@ class Routine:
         if any(each.dtype is None for each in outputs):
             raise CompileError(f"{reason}\nSo the types of the outputs cannot be inferred: {opaque.GIVE_TYPES}")
         self.dtypes = tuple(np.dtype(each.dtype) for each in inputs + outputs)
-        stored = stored_to(self.captured.function.__code__)
+        stored, self.unseen_writes = stored_to(self.captured.function.__code__), True
         named = zip(inputs, self.captured.parameters)
         self.written_inputs = frozenset(k for k, (each, name) in enumerate(named) if name in stored and not each.scalar)
 

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import textwrap
 import unittest
+import uuid
 from pathlib import Path
 
 from tests.support import TARGET
@@ -25,12 +26,12 @@ class Children(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.cache = self.folder / "cache"
 
-    def child(self, body, **variables):
+    def child(self, body, status=0, **variables):
         """What the script prints."""
-        script = self.folder / "script.py"
+        script = self.folder / f"script-{uuid.uuid4().hex}.py"
         script.write_text(HEADER + textwrap.dedent(body))
         search = os.pathsep.join(map(os.path.abspath, sys.path))
         environment = {**os.environ, "PYTHONPATH": search, "GUFUNC_CACHE_DIR": str(self.cache), **variables}
         done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True, timeout=300)
-        self.assertEqual(done.returncode, 0, done.stderr[-2000:])
+        self.assertEqual(done.returncode, status, done.stderr[-2000:])
         return done.stdout

@@ -46,6 +46,18 @@ class Python(unittest.TestCase):
         with self.assertRaisesRegex(TypeError, "writes to argument 0"):
             f(x.astype("f4"))
 
+    def test_forceobj_never_loses_a_write_made_by_a_method(self):
+        def kernel(row, res):
+            row.sort()
+            res[0] = fractions.Fraction(row[0])
+
+        f, x = build(kernel, "void(float64[:], float64[:])", "(n)->()", forceobj=True), np.array([[3.0, 2], [1, 0]])
+        with self.assertRaisesRegex(TypeError, "wrote to a copy of argument 0.*float64"):
+            f(x.astype("f4"))
+        assert_array_equal(f(x), [2, 0])
+        assert_array_equal(x, [[2, 3], [0, 1]])
+        assert_array_equal(f(x.astype("f4")), [2, 0])
+
     def test_stores_are_found_in_the_bytecode(self):
         def kernel(a, b, c, d, i, read):
             a[i] = i
