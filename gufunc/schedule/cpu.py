@@ -20,7 +20,7 @@ from gufunc.transform.cut import CHUNKS, cut, in_chunks, outside_loops
 from gufunc.transform.jam import is_uniform
 from gufunc.transform.memory import Inapplicable
 from gufunc.transform.reorder import parallelise
-from gufunc.transform.tasks import MOST_UNROLLED_ROWS, RUN_ROWS, TASK_RUNS, WITHIN, piece_tasks, row_tasks
+from gufunc.transform.tasks import LANE, MOST_UNROLLED_ROWS, RUN_ROWS, TASK_RUNS, WITHIN, piece_tasks, row_tasks
 from gufunc.transform.tile import find_nest
 from gufunc.transform.vectorise import has_panels, vectorise
 
@@ -58,12 +58,16 @@ class CpuChooser(Chooser):
             applies = bool(pieces if schedule.kind == Kind.PIECES else vectors) or schedule == SERIAL
         if not applies:
             raise Inapplicable("no loop suits it on the CPU")
-        return _build(self.row, self.call, schedule, vectors, pieces)
+        return _build(self.row, self.call, schedule, vectors, pieces, not self.rows_adjacent())
 
     def parameters(self, schedule: Schedule) -> dict[str, int]:
         cost, line = max(1, self.estimator.alone()), self.values[self.call.loop_shape[-1].name]
         rows = max(1, int(_TASK_COST / cost))
-        run = schedule.lanes if schedule.lanes > 1 else min(line, rows)
+        run = min(line, rows)
+        if schedule.lanes > MOST_UNROLLED_ROWS:
+            run = schedule.lanes
+        elif schedule.lanes > 1:
+            run = schedule.lanes * (rows // schedule.lanes | 1)  # odd, or the parts would compete for cache sets
         return self.values | {
             SEATS.name: self.machine.processors,
             RUN_ROWS.name: run,
@@ -91,7 +95,9 @@ def _loops_together(body: Body, changing: set[Var]) -> bool:
 
 
 @functools.lru_cache(maxsize=512)
-def _build(row: Row, call: CallClass, schedule: Schedule, vectors: tuple[Var, ...], pieces: tuple[Var, ...]) -> Program:
+def _build(
+    row: Row, call: CallClass, schedule: Schedule, vectors: tuple[Var, ...], pieces: tuple[Var, ...], apart: bool
+) -> Program:
     binding = bind_operands(row, call, WITHIN)
     memory, line, together = binding.memory, call.loop_shape[-1], schedule.lanes
     body = parallelise(row.body, dict.fromkeys(vectors + pieces, 1), row.verdicts)
@@ -100,11 +106,10 @@ def _build(row: Row, call: CallClass, schedule: Schedule, vectors: tuple[Var, ..
     if schedule.kind != Kind.PIECES:
         if together == 1:
             keep_private(memory, _PRIVATE_BYTES)
-        seat = plus(times(THREAD, together), WITHIN if together > 1 else 0)
+        seat = plus(times(THREAD, together), LANE if together > 1 else 0)
         sizes = place_scratch(memory, seat, times(SEATS, together), apart=True)
-        return binding.program(
-            row.name, [row_tasks(vectorise(body, vectors, panels, memory), binding, line, together)], sizes
-        )
+        launch = row_tasks(vectorise(body, vectors, panels, memory), binding, line, together, apart)
+        return binding.program(row.name, [launch], sizes)
     # The serial loop that redoes a row has the counter of its parallel twin.
     loops = [loop for loop in outside_loops(body) if loop.counter in pieces and loop.folds is not None]
     stages = cut(

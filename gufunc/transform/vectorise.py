@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus, times
-from gufunc.ir.nodes import Assign, Body, Fold, For, If, Load, Space, Stmt, Var
+from gufunc.ir.nodes import Assign, Body, Const, Fold, For, If, Load, Space, Stmt, Var
 from gufunc.ir.ops import const, op
 from gufunc.transform.jam import Jam
 from gufunc.transform.memory import Memory, assign, put
@@ -48,30 +48,43 @@ def _panel_loads(found: Nest, memory: Memory) -> list[Load]:
 
 
 def _lanes(loop: For, memory: Memory) -> int:
-    length = memory.facts.ceiling(minus(loop.stop, loop.start))
+    trips = minus(loop.stop, loop.start)
+    length = memory.facts.ceiling(trips)
     if any(walk.loops(loop.body)):
-        return min(_MOST_JAMMED, 1 << max(1, length or _MOST_JAMMED).bit_length() - 1)
+        if length is None:
+            return _MOST_JAMMED
+        fitting = length if isinstance(trips, Const) else length - 1  # a size is only known to exceed half its ceiling
+        return min(_MOST_JAMMED, 1 << max(1, fitting).bit_length() - 1)
     return next((lanes for most, lanes in _LANES if length is not None and length <= most), _MOST_LANES)
 
 
 class _Strips:
-    """A loop as whole strips of `jam.room` iterations, and the rest."""
+    """A loop as whole strips of `jam.room` iterations, and the rest.
 
-    def __init__(self, loop: For, memory: Memory) -> None:
+    Where an iteration can run twice to the same effect, the last strip overlaps the one before it and leaves no rest.
+    """
+
+    def __init__(self, loop: For, folds: tuple[Fold, ...], memory: Memory) -> None:
         self.loop, lanes = loop, _lanes(loop, memory)
+        self.overlaps = not folds and not walk.read(loop.body) & walk.written(loop.body)
+        self.step = memory.fresh("strip")
         self.first, lane, self.end = memory.fresh("first"), memory.fresh("lane"), memory.fresh("end")
         enter = Assign(loop.counter, plus(self.first, lane))
         self.jam = Jam(For(lane, const(0), const(lanes), ()), lanes, (enter,), memory)
         self.rest = replace(loop, start=self.end)
 
     def each(self, body: Body) -> Body:
-        start, lanes = self.loop.start, self.jam.room
-        whole = times(op("idiv", op("max", minus(self.loop.stop, start), 0), lanes), lanes)
+        start, stop, lanes = self.loop.start, self.loop.stop, self.jam.room
+        if self.overlaps:
+            end = Assign(self.end, op("select", op("ge", minus(stop, start), lanes), stop, start))
+            first = Assign(self.first, op("min", self.step, minus(stop, lanes)))
+            return end, For(self.step, start, self.end, (first, *body), const(lanes))
+        whole = times(op("idiv", op("max", minus(stop, start), 0), lanes), lanes)
         return Assign(self.end, plus(start, whole)), For(self.first, start, self.end, body, const(lanes))
 
 
 def _in_lanes(loop: For, folds: tuple[Fold, ...], memory: Memory) -> Body:
-    strips = _Strips(loop, memory)
+    strips = _Strips(loop, folds, memory)
     jam, state = strips.jam, [var for fold in folds for var in fold.state]
     if jam.room == 1 or not (folds or any(walk.loops(loop.body))):  # LLVM vectorises a plain map by itself
         return (loop,)
@@ -88,7 +101,7 @@ def _in_lanes(loop: For, folds: tuple[Fold, ...], memory: Memory) -> Body:
 
 def _by_panels(rows: For, found: Nest, memory: Memory) -> Body:
     """Strips of columns go outermost. What a strip loads is staged once, side by side, for all the rows."""
-    strips, inner = _Strips(found.columns, memory), found.inner
+    strips, inner = _Strips(found.columns, (), memory), found.inner
     jam, depth = strips.jam, memory.facts.ceiling(minus(inner.stop, inner.start)) or 0
     cells = {
         element: memory.element(
