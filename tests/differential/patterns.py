@@ -128,7 +128,7 @@ ARRAYS = [
     "_t = x[x > 0]; ROW_f4[: len(_t)] = _t; ONE_i8[0] = len(_t) => row ROW_f4",
     "if n > 0:; > ONE_f8[0] = {row}.max() + 0.0; > ONE_i8[0] = np.argmin({row})",
     "ONE_f8[0] = np.nansum({row}) + 0.0; ONE_b1[0] = ({row} > -3).all()",
-    "ROW_i8[:] = np.cumsum(k * 1537228672809129301)",
+    "ROW_i8[:] = np.cumsum(k.astype(np.int64) * 1537228672809129301)",
     "for _r in range(m):; > ROW_f8[:] += grid[_r]; > COL_f8[_r] = ROW_f8.sum() + 0.0",
 ]
 
