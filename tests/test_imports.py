@@ -20,6 +20,26 @@ LAYERS = [
     {"calls", "arrays", "tools"},
 ]
 
+UNCHANGED = """
+import copy, os, sys, warnings, numba, numpy as np
+
+def state():
+    own = numba.njit(lambda a, b: (a + b, a // b, np.exp(np.float32(a))))
+    result = own(np.int8(100), np.int8(100)), own.nopython_signatures
+    settings = {name: value for name, value in vars(numba.config).items() if name.isupper()}
+    modules = [{name: id(value) for name, value in vars(m).items() if type(value) is not type(m)} for m in (np, numba)]
+    process = dict(os.environ), sys.getrecursionlimit(), np.random.get_state()[1].tolist()
+    return result, copy.deepcopy(settings), modules, process, list(warnings.filters), np.geterr(), np.get_printoptions()
+
+state()  # the first compile sets Numba up
+before = state()
+import gufunc
+print(state() == before)
+from tests.calls.kernels import sum_row
+gufunc.guvectorize("(n)->()", target="cpu", cache=False)(sum_row)([1.0, 2.0])
+print(state() == before)
+"""
+
 
 def layer(module):
     part = module.split(".")[1]
@@ -71,3 +91,6 @@ class Imports(unittest.TestCase):
         loaded = run_python("-c", "import sys, gufunc; print(*sys.modules)").split()
         self.assertIn("gufunc", loaded)
         self.assertEqual({"numba", "llvmlite", "cupy"} & set(loaded), set())
+
+    def test_neither_the_import_nor_a_call_warns_or_changes_numpy_or_numba(self):
+        self.assertEqual(run_python("-W", "error", "-c", UNCHANGED), "True\nTrue\n")
