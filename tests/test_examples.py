@@ -34,3 +34,6 @@ class Examples(unittest.TestCase):
 
     def test_batch_of_least_squares_fits(self):
         self.assertIn("matches NumPy", output_of("fits"))
+
+    def test_fused_chain(self):
+        self.assertIn("1 launch; matches NumPy", output_of("fusion"))
