@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gufunc.analysis import algebra, extremes
 from gufunc.analysis.accesses import accesses
@@ -67,6 +67,7 @@ class Matcher:
             return None
         combine = Assign(var, op(name, var, _other(var)))
         fold = Fold(_NAMES[name], (var,), (algebra.neutral(name, var.dtype),), (_other(var),), (combine,))
+        fold = replace(fold, idempotent=name in ("bitand", "bitor"))
         return Match(fold, updates, _inputs(updates, var), regroups_floats=var.dtype.kind in "fc")
 
     def _last(self, var: Var, updates: list[Site]) -> Match | None:
@@ -76,7 +77,7 @@ class Matcher:
         inputs = [*values, *(control for site in updates for control in site.controls)]
         if len(set(values)) == 1 and isinstance(values[0], Const) and var.dtype.kind in "biu":
             take = If(op("eq", _other(var), values[0]), (Assign(var, values[0]),))
-            return Match(Fold("flag", (var,), (var,), (_other(var),), (take,)), updates, inputs)
+            return Match(Fold("flag", (var,), (var,), (_other(var),), (take,), idempotent=True), updates, inputs)
         at = self._at(var)
         fold = _selection("last value", (var, at), op("gt", _other(at), at))
         return Match(fold, updates, inputs, (Assign(at, NEVER),), self._stamped(updates, at))
@@ -185,7 +186,8 @@ class Matcher:
 
 
 def any_of(flag: Var) -> Fold:
-    return Fold("or", (flag,), (flag,), (_other(flag),), (Assign(flag, op("bitor", flag, _other(flag))),))
+    combine = Assign(flag, op("bitor", flag, _other(flag)))
+    return Fold("or", (flag,), (flag,), (_other(flag),), (combine,), idempotent=True)
 
 
 def label(var: Var) -> str:
@@ -210,4 +212,4 @@ def _inputs(updates: list[Site], var: Var) -> list[Expr]:
 def _selection(kind: str, state: tuple[Var, ...], takes_other: Expr) -> Fold:
     """A fold that keeps one piece's state whole. Every piece starts from the incoming state."""
     take = If(takes_other, tuple(Assign(var, _other(var)) for var in state))
-    return Fold(kind, state, state, tuple(map(_other, state)), (take,))
+    return Fold(kind, state, state, tuple(map(_other, state)), (take,), idempotent=True)

@@ -127,6 +127,7 @@ class Fold:
     combine: Body
     scan: bool = False
     bins: Bins | None = None
+    idempotent: bool = False  # two pieces may both run an iteration
 
 
 @dataclass(frozen=True)

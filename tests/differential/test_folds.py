@@ -79,6 +79,30 @@ class Kinds(unittest.TestCase):
 
         agree(kernel, "(n)->(4)", awkward(3 * ROWS, 100), out="f4", order="unaligned")
 
+    def test_indices_beside_an_extreme_survive_an_overlapping_last_strip(self):
+        def kernel(a, skip, out):
+            high, low = np.float32(-1), np.float32(9)
+            first, mirrored, last, label, valid = -5, -6, -7, -8, -9
+            for i in range(skip + 3, len(a)):
+                if a[i] > high:
+                    high, first, mirrored = a[i], i, len(a) - 2 * i
+                if a[i] <= low:
+                    low, last, label = a[i], i + skip, int(a[i] > 0)
+                if not np.isnan(a[i]):
+                    valid = i
+            out[0], out[1], out[2], out[3], out[4] = first, mirrored, last, label, valid
+
+        agree(kernel, "(n),()->(5)", awkward(3 * ROWS, 300), labels(3 * ROWS), out="i8")
+
+        def from_one(a, out):
+            best, where = a[0], 0
+            for i in range(1, len(a)):
+                if a[i] >= best:
+                    best, where = a[i], 3 * i
+            out[0] = where
+
+        agree(from_one, "(n)->()", awkward(3 * ROWS, 300), out="i8")
+
 
 class Lengths(unittest.TestCase):
     def test_passes_on_rows_above_130_000(self):

@@ -1,0 +1,52 @@
+"""Lets a lane remember when it last took a branch, in place of the indices that it set there.
+
+An argmax keeps an index and a position beside each best value. As int64 they take four times the vector registers of a
+float32, and spill. One 32-bit stamp gives both back after the loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import TypeGuard
+
+import numpy as np
+
+from gufunc.ir import walk
+from gufunc.ir.affine import minus
+from gufunc.ir.nodes import INDEX, Assign, Body, Expr, For, If, Stmt, Var
+from gufunc.ir.ops import cast
+from gufunc.transform.memory import Memory
+
+
+@dataclass(frozen=True)
+class Stamped:
+    body: Body
+    replaced: dict[Var, list[Assign]]  # by stamp, the assignments that it stands for
+
+
+def stamp(loop: For, state: Collection[Var], first: Expr, memory: Memory) -> Stamped:
+    """Stamps hold the distance of `first`, where the current strip begins, from the loop's start."""
+    short = memory.facts.at_most(minus(loop.stop, loop.start), 2**31 - 1)
+    dtype = np.dtype(np.int32) if short else INDEX
+    targets = [statement.var for statement in walk.statements(loop.body) if isinstance(statement, Assign)]
+    used, changing = walk.variables(*walk.expressions(loop.body)), walk.assigned(loop.body)
+    unread = {var for var in state if var.dtype == INDEX and var not in used and targets.count(var) == 1}
+    replaced: dict[Var, list[Assign]] = {}
+
+    def follows_from_counter(statement: Stmt) -> TypeGuard[Assign]:
+        if not isinstance(statement, Assign) or statement.var not in unread:
+            return False
+        return not walk.loads(statement.value) and not walk.variables(statement.value) & changing
+
+    def stamped(body: Body) -> Body:
+        kept = tuple(
+            walk.with_bodies(s, stamped) if isinstance(s, If) else s for s in body if not follows_from_counter(s)
+        )
+        if len(kept) == len(body):
+            return kept
+        mark = memory.fresh("stamp", dtype)
+        replaced[mark] = list(filter(follows_from_counter, body))
+        return *kept, Assign(mark, cast(minus(first, loop.start), dtype))
+
+    return Stamped(stamped(loop.body), replaced)
