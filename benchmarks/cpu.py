@@ -2,7 +2,7 @@
 
 workloads  the best of interleaved calls, each of which allocates its output; every result is checked
 call       the cost of a call on a (4, 8) array
-start      a new process's time to its first result, with an empty disk cache and with a warm one
+start      a new process's time to its first result, with an empty disk cache, and the best of three with a warm one
 scaling    time and extra memory at ten times the size (the memory is read from Linux's /proc)
 """
 
@@ -29,6 +29,7 @@ from benchmarks import peers, report
 from benchmarks.workloads import Args, Shape, Workload, named
 
 ROUNDS = {"full": 7, "small": 2}
+WARM_STARTS = {"full": 3, "small": 1}
 NUMBA = ["numba cpu", "numba parallel"]
 PARTS = ("workloads", "call", "start", "scaling")
 
@@ -99,10 +100,11 @@ def time_starts(workloads: list[Workload], size: str) -> None:
     for name, row in times.items():
         with tempfile.TemporaryDirectory() as cache:
             environment = os.environ | {"GUFUNC_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache}
-            for state in ("cold", "warm"):
+            for state in ("cold", *WARM_STARTS[size] * ["warm"]):
                 for library in ("gufunc", "numba"):
                     command = [sys.executable, "-c", FIRST_CALL.format(name=name, size=size, library=library)]
-                    row[f"{library} {state}"] = float(subprocess.check_output(command, env=environment))
+                    seconds, column = float(subprocess.check_output(command, env=environment)), f"{library} {state}"
+                    row[column] = min(seconds, float(row.get(column, math.inf)))
     extra = {
         f"{state} ratio": report.ratios(times, [f"gufunc {state}"], f"numba {state}") for state in ("cold", "warm")
     }
