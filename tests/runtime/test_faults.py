@@ -7,8 +7,6 @@ import sys
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
 from tests.calls.kernels import Case, data, fetched, flip, placed, row_sum
 from tests.runtime.children import Children
 from tests.support import TARGET, cpu_only, cuda_only
@@ -102,20 +100,22 @@ class Interrupts(Children):
 
 
 class Memory(Case):
+    def setUp(self):
+        """A pool of its own, since the emulator turns CuPy's off."""
+        self.pool = None
+        if TARGET == "cuda":
+            import cupy
+
+            self.pool = cupy.cuda.MemoryPool()
+            self.enterContext(cupy.cuda.using_allocator(self.pool.malloc))
+
     @cuda_only
     def test_out_of_device_memory(self):
-        import cupy
-
-        x, out = placed(data(300, 1000)), placed(np.full((300, 1000), 7, "f4"))
-        pool = cupy.get_default_memory_pool()
-        pool.free_all_blocks()
-        pool.set_limit(pool.total_bytes() + 1000)
-        try:
-            self.assertRaises(MemoryError, flip, x)
-            self.assertRaises(MemoryError, flip, x, out=out)
-        finally:
-            pool.set_limit(0)
-        self.assertTrue((out == 7).all())
+        x = placed(data(300, 1000))
+        self.pool.set_limit(self.pool.total_bytes() + 1000)
+        self.assertRaises(MemoryError, flip, x)
+        self.assertRaises(MemoryError, flip, x, out=x)  # needs a copy of its input
+        self.pool.set_limit(0)
         self.same(fetched(flip(x)), data(300, 1000)[:, ::-1])
 
     def test_100_000_calls_over_1_000_shapes_keep_nothing(self):
@@ -128,10 +128,8 @@ class Memory(Case):
                     result = row_sum(array)
                 fetched(result)
             gc.collect()
-            return sys.getallocatedblocks(), sys.getrefcount(whole), sys.getrefcount(array), device_bytes()
-
-        def device_bytes():
-            return sys.modules["cupy"].get_default_memory_pool().total_bytes() if TARGET == "cuda" else 0
+            device_bytes = self.pool and self.pool.total_bytes()
+            return sys.getallocatedblocks(), sys.getrefcount(whole), sys.getrefcount(array), device_bytes
 
         (blocks, *before), (later, *after) = held_after(2), held_after(100)
         self.assertEqual(after, before)
