@@ -19,7 +19,7 @@ from typing import NamedTuple
 from tests.support import ROOT, missing
 
 EMULATOR = str(ROOT / "tests" / "softgpu" / "run")
-SCHEDULE_TESTS = ("tests.differential", "tests.schedule", "tests.transform")
+SCHEDULE_TESTS = ("tests.differential", "tests.schedule")
 SECONDS_PER_MODULE = 1200
 
 

@@ -1,5 +1,6 @@
 """A few random kernels, and proof that they can fail. `make fuzz` checks more."""
 
+import os
 import unittest
 from unittest import mock
 
@@ -33,6 +34,7 @@ class RandomKernels(unittest.TestCase):
 
 
 @cuda_only
+@unittest.skipIf(os.environ.get("SOFTGPU_REVERSE") == "1", "the forward pass shows it")
 class Sensitivity(unittest.TestCase):
     """With one check of legality switched off, random kernels soon give wrong results."""
 
