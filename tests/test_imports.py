@@ -87,10 +87,11 @@ class Imports(unittest.TestCase):
         self.assertEqual(importers("tests", "benchmarks", "examples"), set())
         self.assertEqual([path for path in ROOT.glob("gufunc/**/*.py") if "softgpu" in path.read_text().lower()], [])
 
-    def test_importing_gufunc_loads_neither_numba_nor_cupy(self):
+    def test_importing_gufunc_loads_neither_numba_nor_cupy_nor_the_compiler(self):
         loaded = run_python("-c", "import sys, gufunc; print(*sys.modules)").split()
         self.assertIn("gufunc", loaded)
-        self.assertEqual({"numba", "llvmlite", "cupy"} & set(loaded), set())
+        late = {"numba", "llvmlite", "cupy", "gufunc.frontend.lower", "gufunc.transform"}
+        self.assertEqual(late & set(loaded), set())
 
     def test_neither_the_import_nor_a_call_warns_or_changes_numpy_or_numba(self):
         self.assertEqual(run_python("-W", "error", "-c", UNCHANGED), "True\nTrue\n")

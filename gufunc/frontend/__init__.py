@@ -2,6 +2,5 @@
 
 from gufunc.frontend.capture import Captured, capture
 from gufunc.frontend.interface import Interface, Parameter
-from gufunc.frontend.lower import lower
 
-__all__ = ["Captured", "Interface", "Parameter", "capture", "lower"]
+__all__ = ["Captured", "Interface", "Parameter", "capture"]

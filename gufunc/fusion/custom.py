@@ -19,7 +19,7 @@ from gufunc.fusion.arithmetic import Value, cast, copied, node_of, number_type
 from gufunc.fusion.graph import Foreign, Node, Output, Pick, Shape
 from gufunc.fusion.operation import Operation, normalised, on_copies
 from gufunc.runtime import Routine
-from gufunc.schedule import capacities
+from gufunc.schedule.classes import capacities
 from gufunc.ufunc import GeneralizedUFunc
 
 _KEYWORDS = ("axis", "axes", "keepdims", "dtype", "signature", "casting", "sizes")

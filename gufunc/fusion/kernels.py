@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from gufunc.errors import CompileError
-from gufunc.frontend import Interface, Parameter, capture, lower
+from gufunc.frontend import Interface, Parameter, capture
+from gufunc.frontend.lower import lower
 from gufunc.fusion.operation import Operation, normalised
 
 Function = Callable[..., Any]

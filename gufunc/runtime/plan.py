@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from gufunc.backend.rows import RowFunction
 from gufunc.ir.evaluate import evaluate
 from gufunc.ir.nodes import Expr, Space
 from gufunc.options import Options
-from gufunc.schedule import Arrangement
+
+if TYPE_CHECKING:
+    from gufunc.schedule.arrange import Arrangement
 
 T = TypeVar("T")
 

@@ -1,4 +1,7 @@
-"""One typed overload of a kernel, and the way from it to a plan."""
+"""One typed overload of a kernel, and the way from it to a plan.
+
+The compiler's stages are imported where they first run, since they are more than half of the time to import gufunc.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +14,9 @@ import numpy as np
 
 from gufunc.backend import build
 from gufunc.backend.listing import Listing
-from gufunc.backend.printer import print_program
 from gufunc.backend.rows import RowFunction
 from gufunc.errors import CompileError, OutsideLanguage, within_the_stack
-from gufunc.frontend import Captured, lower
+from gufunc.frontend import Captured
 from gufunc.frontend.interface import Interface, Parameter
 from gufunc.ir import walk
 from gufunc.ir.nodes import Kernel, Program, Space
@@ -27,7 +29,6 @@ from gufunc.runtime.python import PythonPlan, stored_to
 from gufunc.runtime.sized import SizedPlan, with_sizes
 from gufunc.runtime.views import core_shape, is_contiguous
 from gufunc.runtime.widen import widened
-from gufunc.schedule import arrange, candidates, capacities
 from gufunc.schedule.geometry import Geometry, Machine
 
 
@@ -40,6 +41,8 @@ class Routine:
     cuda_obstacle: str | None = None  # why it cannot run on CUDA
 
     def __init__(self, captured: Captured, interface: Interface, options: Options) -> None:
+        from gufunc.frontend.lower import lower
+
         self.captured, self.interface, self.options = captured, interface, options
         self.interpreted = options.forceobj or options.target == "python"
         self._row: RowFunction | None = None
@@ -88,6 +91,8 @@ class Routine:
         )
 
     def schedules(self, geometry: Geometry, device: int | None) -> tuple[Any, ...]:
+        from gufunc.schedule.arrange import candidates
+
         if self.interpreted:
             return ()
         sized = with_sizes(geometry, self._capacities)
@@ -112,6 +117,8 @@ class Routine:
         return [core_shape(each, geometry) for each in self.interface.inputs + self.interface.outputs]
 
     def _compiled(self, geometry: Geometry, device: int | None, schedule: Any, tile: int | None) -> Plan:
+        from gufunc.schedule.arrange import arrange
+
         machine, row = _machine(device), self._row
         arrangement = arrange(self._kernel, geometry, machine, strict=self.options.strict, schedule=schedule, tile=tile)
         if row:
@@ -122,12 +129,16 @@ class Routine:
 
     def _listing(self, program: Program, machine: Machine) -> Listing:
         """By identity: one program serves a class of shapes, and hashing it would take as long as printing it."""
+        from gufunc.backend.printer import print_program
+
         if id(program) not in self._listings:
             self._listings[id(program)] = program, print_program(program, machine.cuda)
         return self._listings[id(program)][1]
 
     @once
     def _capacities(self) -> Any:
+        from gufunc.schedule.classes import capacities
+
         return tuple(capacities(self._kernel))
 
     def _adopt(self, kernel: Kernel) -> None:

@@ -1,18 +1,6 @@
 """Chooses how a call's loops are bound to the hardware, and applies the transformations that bind them."""
 
-from gufunc.schedule.arrange import Arrangement, arrange, candidates
-from gufunc.schedule.classes import capacities
 from gufunc.schedule.geometry import Geometry, Machine, Placement
 from gufunc.schedule.schedule import SERIAL, Schedule
 
-__all__ = [
-    "SERIAL",
-    "Arrangement",
-    "Geometry",
-    "Machine",
-    "Placement",
-    "Schedule",
-    "arrange",
-    "candidates",
-    "capacities",
-]
+__all__ = ["SERIAL", "Geometry", "Machine", "Placement", "Schedule"]

@@ -6,7 +6,8 @@ import warnings
 import numpy as np
 from numpy.testing import assert_allclose
 
-from gufunc.frontend import Interface, Parameter, capture, lower
+from gufunc.frontend import Interface, Parameter, capture
+from gufunc.frontend.lower import lower
 from tests.support import build
 
 ROOM = 4096

@@ -108,7 +108,8 @@ class Capture(unittest.TestCase):
         reader = """
             import pickle, sys
             import numpy as np
-            from gufunc.frontend import Interface, Parameter, lower
+            from gufunc.frontend import Interface, Parameter
+            from gufunc.frontend.lower import lower
             from gufunc.ir import nodes, walk
             captured = pickle.loads(open(sys.argv[1], "rb").read())
             kernel = lower(captured, Interface((Parameter(np.dtype("f8"), (), True),), (Parameter(None, ()),)))

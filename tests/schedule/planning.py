@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from gufunc.frontend import capture, lower
+from gufunc.frontend import capture
 from gufunc.frontend.interface import Interface, Parameter
-from gufunc.schedule import Geometry, Machine, Placement, arrange
+from gufunc.frontend.lower import lower
+from gufunc.schedule import Geometry, Machine, Placement
+from gufunc.schedule.arrange import arrange
 
 H100 = Machine(cuda=True, processors=132, threads_per_processor=2048, shared_bytes=48 * 1024)
 CPU = Machine(cuda=False, processors=8)

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks import workloads
 from gufunc.ir import walk
 from gufunc.ir.nodes import Effect, Space
-from gufunc.schedule import arrange
+from gufunc.schedule.arrange import arrange
 from gufunc.schedule.schedule import Kind, Schedule
 from tests.schedule.planning import CPU, H100, arranged, geometry, lowered
 from tests.support import cpu_only
