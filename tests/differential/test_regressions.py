@@ -6,6 +6,22 @@ import numpy as np
 
 from tests.differential.compare import Call, agree
 from tests.differential.data import ROWS, awkward, labels
+from tests.support import cpu_only, run_python
+
+INTERLEAVED = """
+from tests.differential import compare, data, test_regressions
+inputs = data.awkward(11, 1027), data.finite(11, 1027), data.labels(11, 1027)
+compare.agree(test_regressions.branches, "(n),(n),(n)->(),(12),(n)", *inputs, out="f4 f4 f4", cache=False)
+"""
+
+
+def branches(x, y, k, one, bins, row):
+    n, u = len(x), x[0]
+    for i in range(n):
+        if (y[-1 - i] >= one[0] or (i + 1 < n and x[i + 1] > x[i])) and not abs(y[-1 - i]) >= u:
+            bins[k[i // 2]] = min(bins[k[i // 2]], np.float32(1.5))
+        if i + 1 < n and x[i + 1] > x[i] and y[-1 - i] == row[i // 2] and np.float32(1.5) > one[0]:
+            u = max(row[0], u)
 
 
 class Regressions(unittest.TestCase):
@@ -52,3 +68,16 @@ class Regressions(unittest.TestCase):
         call = Call(kernel, "(n)->(n)", [a], "b1")
         np.testing.assert_array_equal(call.by_njit(call.zeros)[0], a * 1537228672809129301 >= 1)
         call.check_schedules()
+
+    def test_the_serial_redo_of_a_maximum_with_nan_is_not_cut_into_pieces(self):
+        def kernel(a, out):
+            high = a[0]
+            for i in range(len(a)):
+                high = max(a[i], high)
+            out[0] = high
+
+        agree(kernel, "(n)->()", awkward(ROWS, 300), out="f4")
+
+    @cpu_only
+    def test_llvm_prints_no_warning_for_interleaved_rows(self):
+        self.assertEqual(run_python("-c", "import os; os.dup2(1, 2)\n" + INTERLEAVED), "")
