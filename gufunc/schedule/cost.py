@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gufunc.analysis.accesses import by_buffer
 from gufunc.ir import walk
 from gufunc.ir.affine import polynomial
 from gufunc.ir.evaluate import evaluate
-from gufunc.ir.nodes import Body, Expr, Fold, For, If, Load, Stmt, Store, Var, While
+from gufunc.ir.nodes import Body, Expr, Fold, For, If, Load, Space, Stmt, Store, Var, While
 from gufunc.ir.ops import const
 from gufunc.schedule.geometry import Machine
 from gufunc.schedule.prepare import Row
 from gufunc.transform.jam import can_jam
-from gufunc.transform.memory import WARP, Memory
+from gufunc.transform.memory import WARP, Memory, volume
 from gufunc.transform.reorder import nest
+from gufunc.transform.stage import LONGEST_WHOLE
 
 # In instructions. These rank schedules, and are no timings.
 _STATEMENT = 2
-_SCATTERED = 8  # an access whose lanes each touch a sector of their own
+_SCATTERED = {True: 32, False: 8}  # an access whose lanes each touch a cache line of their own, on CUDA and on the CPU
 _STAGED = 4  # one that passes through a shared tile
-_MERGE = {True: 30, False: 8}  # combining a fold's lanes, on CUDA and on the CPU
+_MERGE = {True: 30, False: 8}  # combining a fold's lanes
 _SCAN = 12  # for each iteration of a scan
 _BIN = 6  # clearing a private bin and merging it
 _JOINED = 10  # recovering the counters of a collapsed nest
@@ -46,6 +49,18 @@ class Estimator:
         self.row, self.memory, self.machine = row, memory, machine
         self._plans: dict[tuple[int, bool], Plan] = {}
         self._values = dict(values)
+
+    @functools.cached_property
+    def unstaged(self) -> set[str]:
+        """The matrices that are too large for a thread for each row to stage.
+
+        They do not count beside a scratch matrix, as in a solver: the work is there, and threads interleave it.
+        """
+        used = [self.row.buffers[name] for name in by_buffer(self.row.body)]
+        large = [b for b in used if len(b.shape) > 1 and (self.value(volume(b.shape).expr) or 0) > LONGEST_WHOLE]
+        if any(buffer.space == Space.SCRATCH for buffer in large):
+            return set()
+        return {buffer.name for buffer in large if self._lies_apart(buffer.name)}
 
     def alone(self, body: Body | None = None) -> float:
         """The cost of a row, or of part of it, to one thread whose neighbours have the next rows."""
@@ -131,11 +146,16 @@ class Estimator:
         return _STATEMENT + sum(self._access(element, across) for element in _elements(statement)) + repeats * inside
 
     def _access(self, element: Load, across: Var | None) -> float:
-        view = self.memory.views[element.buffer]
+        scattered = _SCATTERED[self.machine.cuda]
         if across is None:
-            return 1 if view.spacing in (None, const(0), const(1)) or not self.machine.cuda else _STAGED
+            if not self.machine.cuda or not self._lies_apart(element.buffer):
+                return 1
+            return scattered if element.buffer in self.unstaged else _STAGED
         slope = self.memory.address(element).slope(across)
-        return 1 if slope is None or slope.constant in (-1, 0, 1) else _SCATTERED
+        return 1 if slope is None or slope.constant in (-1, 0, 1) else scattered
+
+    def _lies_apart(self, name: str) -> bool:
+        return self.memory.views[name].spacing not in (None, const(0), const(1))
 
 
 def _elements(statement: Stmt) -> list[Load]:

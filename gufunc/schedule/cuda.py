@@ -115,15 +115,16 @@ class CudaChooser(Chooser):
                 return
         if (tiles := self.tiles(None)) and self._gains_from_tiles():
             yield tiles
-        if span < _SHORT and (self.rows >= WARP or alone < _LONGEST_CHAIN):
+        stageable = not self.estimator.unstaged
+        if span < _SHORT and stageable and (self.rows >= WARP or alone < _LONGEST_CHAIN):
             return
         lanes = min(self._lanes(span), self._most_lanes)
-        if span <= 2 * _SHORT and lanes == WARP and self.rows * _LANES[0][1] >= self.busy:
+        if span <= 2 * _SHORT and stageable and lanes == WARP and self.rows * _LANES[0][1] >= self.busy:
             return  # half of the lanes would idle
         cost, chunked = self.estimator.shared(lanes).cost, Schedule(Kind.CHUNKS, min(_BLOCK, self._most_lanes))
         if cost > _LONGEST_CHAIN and self.rows * lanes < self.busy and self._gains_from_chunks(chunked):
             yield chunked
-        if self._time(cost, lanes) < _LANES_ADVANTAGE * self._time(alone, 1):
+        if self._time(cost, lanes) < (_LANES_ADVANTAGE if stageable else 1) * self._time(alone, 1):
             yield self._team(lanes)
 
     def _gains_from_tiles(self) -> bool:
@@ -143,7 +144,7 @@ class CudaChooser(Chooser):
         lanes = next((lanes for longest, lanes in _LANES if span <= longest), _BLOCK)
         body = parallelise(self.row.body, self.estimator.shared(lanes).depths, self.row.verdicts)
         parallel = [loop for loop in walk.loops(body) if loop.folds is not None]
-        if any(widest(loop, self.memory, self.memory.facts) == 1 for loop in parallel):
+        if span >= _SHORT and any(widest(loop, self.memory, self.memory.facts) == 1 for loop in parallel):
             lanes = max(lanes, WARP)  # without wide accesses, fewer lanes would use only part of each sector
         while self.rows * lanes < self.busy and span > 16 * lanes and lanes < _BLOCK:
             lanes *= 2

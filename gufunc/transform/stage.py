@@ -21,7 +21,7 @@ from gufunc.transform.streams import Stream, streams
 from gufunc.transform.team import Team
 
 _COLUMNS = 32  # of a tile: fewer would split sectors between tiles
-_LONGEST_WHOLE = 64  # elements of a row that is staged whole
+LONGEST_WHOLE = 64  # elements of a row that is staged whole
 _TEAM = Team(WARP)
 
 
@@ -88,7 +88,7 @@ class _Stager:
         count, uses = math.prod(shape), by_buffer(body)[buffer.name]
         mostly_used = any(use.loops for use in uses) or 2 * len({use.element for use in uses}) >= count
         size = WARP * (count | 1) * buffer.dtype.itemsize  # an odd pitch is free of bank conflicts
-        if not 1 < count <= _LONGEST_WHOLE or not mostly_used or size > self.room // 2:
+        if not 1 < count <= LONGEST_WHOLE or not mostly_used or size > self.room // 2:
             return None
         self.room -= size + WIDEST
         return Box(

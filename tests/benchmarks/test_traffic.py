@@ -40,6 +40,16 @@ def group_sum(x, label, out):
         out[label[i]] += x[i]
 
 
+def matrix_times_vector(a, x, out):
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            out[i] += a[i, j] * x[j]
+
+
+def doubled(a, out):
+    out[:] = 2 * a
+
+
 @emulator_only
 class Traffic(unittest.TestCase):
     def test_workloads_are_within_their_budgets(self):
@@ -54,14 +64,14 @@ class Traffic(unittest.TestCase):
                 traffic = gauge.measure(guvectorize, workload, size).traffic
                 self.assertLessEqual(traffic, gauge.BUDGETS.get(workload.name, gauge.STREAMING).traffic)
 
-    def check_odd_shapes(self, kernel, layout, reference, limit, extra=lambda length: ()):
+    def check_odd_shapes(self, kernel, layout, reference, limit, extra=lambda length: (), shapes=ODD_SHAPES):
         import cupy
         import softgpu
 
         from benchmarks.gauge import bytes_requested
 
         ufunc = build(kernel, None, layout)
-        for shape in ODD_SHAPES:
+        for shape in shapes:
             with self.subTest(shape=shape):
                 inputs = np.random.default_rng(0).integers(-3, 4, shape).astype(np.float32), *extra(shape[-1])
                 on_device = [cupy.asarray(array) for array in inputs]
@@ -88,3 +98,12 @@ class Traffic(unittest.TestCase):
             limit=4,
             extra=lambda length: [np.random.default_rng(1).integers(12, size=length)],
         )
+
+    def test_matrices_too_large_to_stage_are_shared_by_lanes(self):
+        shapes = [(2000, 12, 12), (2000, 13, 21), (1000, 32, 32)]
+        self.check_odd_shapes(doubled, "(m,n)->(m,n)", lambda a: 2 * a, limit=3, shapes=shapes[:2])
+
+        def vector(length):
+            return [np.arange(length, dtype=np.float32)]
+
+        self.check_odd_shapes(matrix_times_vector, "(m,n),(n)->(m)", np.matmul, limit=3, extra=vector, shapes=shapes)
