@@ -37,6 +37,10 @@ class Match:
     regroups_floats: bool = False
     hazardous: bool = False  # the steps set `hazard` on data that must be redone in turn
 
+    @property
+    def line(self) -> Line | None:
+        return _line(self.updates)
+
 
 @dataclass(frozen=True)
 class Matcher:
@@ -52,9 +56,7 @@ class Matcher:
                 updates = self._updates(var)
                 match = self._associative(var, updates) or self._last(var, updates) or self._linear(var, updates)
                 if match is None or var in self.flow.of(*match.inputs):
-                    raise Serial(
-                        f"{label(var)} depends on its earlier value, and is no fold", updates[0].statement.line
-                    )
+                    raise Serial(f"{label(var)} depends on its earlier value, and is no fold", _line(updates))
                 found.append(match)
         return found
 
@@ -193,6 +195,11 @@ def any_of(flag: Var) -> Fold:
 def label(var: Var) -> str:
     """As the user knows it, without what the stages add to a name."""
     return repr(re.sub(r"(_\d+)?(\..*)?$", "", var.name, count=1))
+
+
+def _line(updates: list[Site]) -> Line | None:
+    """A variable that is only assigned to itself has no updates."""
+    return updates[0].statement.line if updates else None
 
 
 def _other(var: Var) -> Var:

@@ -82,7 +82,7 @@ def _parallel(loop: For, live: set[Var], buffers: Mapping[str, Buffer], facts: F
     matches = Matcher(flow, buffers, position(loop), hazard).matches(carried, outliving)
     for match in matches:
         if strict and match.regroups_floats:
-            raise Serial(f"strict=True keeps the order of the {_name(match)}", match.updates[0].statement.line)
+            raise Serial(f"strict=True keeps the order of the {_name(match)}", match.line)
     _mark_scans(matches, flow, body, cells)
     body = _replaced(body, {key: steps for match in matches for key, steps in match.steps.items()})
     for element, cell in cells.items():
@@ -139,10 +139,10 @@ def _mark_scans(matches: list[Match], flow: Flow, body: Body, cells: dict[Load, 
         needed |= flow.of(*element.index)
         match = next(match for match in matches if cell in match.fold.state)
         if cell in needed or not _fits_bins(match):
-            raise Serial(f"iterations may meet in an element of {label(cell)}", match.updates[0].statement.line)
+            raise Serial(f"iterations may meet in an element of {label(cell)}", match.line)
     for match in matches:
         if match.fold.scan or needed & set(match.fold.state):
-            match.fold, line = replace(match.fold, scan=True), match.updates[0].statement.line
+            match.fold, line = replace(match.fold, scan=True), match.line
             if others := walk.in_order(flow.of(*match.inputs)):
                 raise Serial(f"the running {_name(match)} needs the running value of {label(others[0])}", line)
             if walk.read(computing(body, match.fold.state)) & _read_back(body):
@@ -178,7 +178,7 @@ def _refuse_redo(loop: For, hazardous: list[Match], flow: Flow, binned: bool) ->
         lost |= not access.writes and access.buffer in walk.written(loop.body) and access.element not in stored
     if lost or any(steering & set(match.fold.state) for match in hazardous):
         reason = f"the {_name(hazardous[0])} may have to be redone, and the loop cannot run twice"
-        raise Serial(reason, hazardous[0].updates[0].statement.line)
+        raise Serial(reason, hazardous[0].line)
 
 
 def _replaced(body: Body, steps: dict[int, Body]) -> Body:

@@ -81,3 +81,14 @@ class Regressions(unittest.TestCase):
     @cpu_only
     def test_llvm_prints_no_warning_for_interleaved_rows(self):
         self.assertEqual(run_python("-c", "import os; os.dup2(1, 2)\n" + INTERLEAVED), "")
+
+    def test_a_bin_that_is_only_assigned_to_itself(self):
+        def kernel(label, bins, out):
+            seen = 1
+            for i in range(len(label)):
+                if label[i] > 1:
+                    seen = bins[label[i]]
+                    bins[label[i]] = bins[label[i]]
+            out[0] = seen
+
+        agree(kernel, "(n)->(12),()", labels(ROWS, 100), out="i8 i8")
