@@ -52,6 +52,7 @@ class CudaChooser(Chooser):
             Schedule(Kind.LANES, WARP),
             Schedule(Kind.CHUNKS, min(_BLOCK, self._most_lanes)),
             Schedule(Kind.ACROSS),
+            Schedule(Kind.BANDS, 8),
         )
         yield from filter(None, map(self.tiles, (None, 16, 32)))
 
@@ -85,6 +86,8 @@ class CudaChooser(Chooser):
             depths |= {loop.counter: 0 for loop in self._nests}
             if not self._nests or any(found.flat != (schedule.tile[0] == 1) for found in self._nests.values()):
                 raise Inapplicable("there is no nest of its shape")
+        if schedule.kind == Kind.BANDS and not self._bands(schedule.lanes):
+            raise Inapplicable("no outermost map has inner loops for lanes to share")
         if not depths and schedule.kind not in (Kind.SERIAL, Kind.STAGED):
             raise Inapplicable("no loop is parallel")
         return build(self.row, self.call, schedule, tuple(depths.items()), self.machine)
@@ -95,7 +98,28 @@ class CudaChooser(Chooser):
     def _plan(self, schedule: Schedule) -> Plan:
         if schedule.kind in (Kind.SERIAL, Kind.STAGED):
             return Plan()
+        if schedule.kind == Kind.BANDS:  # an iteration of a band occupies all lanes
+            trips = {loop.counter: self.estimator.trips(loop) * schedule.lanes for loop in self._bands(schedule.lanes)}
+            return self.estimator.shared(schedule.lanes) + Plan(0, dict.fromkeys(trips, 1), trips)
         return self.estimator.shared(schedule.lanes, schedule.kind != Kind.LANES)
+
+    def _bands(self, lanes: int) -> list[For]:
+        """The outermost maps in which `lanes` do best to share inner loops, as in a matrix times a vector."""
+        shared = self.estimator.shared(lanes).depths.keys()
+        verdicts = (self.row.verdicts[loop.counter] for loop in outside_loops(self.row.body))
+        return [v.loop for v in verdicts if v.parallel and not v.folds and shared & walk.assigned(v.loop.body)]
+
+    def _best_bands(self) -> Schedule | None:
+        """Bands, if rows are too few to fill the device with a team for each."""
+
+        def time(schedule: Schedule) -> float:
+            threads = max(1, self._outermost_trips(schedule))
+            return self._time(self._plan(schedule).cost * schedule.lanes / threads, threads)
+
+        fitting = [n for n in (8, WARP, _BLOCK) if n <= self._most_lanes and self.is_most_work(self._bands(n))]
+        best = min((Schedule(Kind.BANDS, lanes) for lanes in fitting), key=time, default=None)
+        idle = best and self.rows * best.lanes < self.busy and self._plan(best).cost > _LONGEST_CHAIN
+        return best if idle else None
 
     @functools.cached_property
     def _nests(self) -> dict[For, Nest]:
@@ -115,6 +139,8 @@ class CudaChooser(Chooser):
                 return
         if (tiles := self.tiles(None)) and self._gains_from_tiles():
             yield tiles
+        if bands := self._best_bands():
+            yield bands
         stageable = not self.estimator.unstaged
         if span < _SHORT and stageable and (self.rows >= WARP or alone < _LONGEST_CHAIN):
             return
@@ -167,7 +193,7 @@ class CudaChooser(Chooser):
         return self.is_most_work(loops) and self._outermost_trips(schedule) >= 2 * schedule.lanes
 
     def _chunks(self, schedule: Schedule) -> int:
-        if schedule.kind not in (Kind.CHUNKS, Kind.ACROSS, Kind.TILES):
+        if schedule.kind not in (Kind.CHUNKS, Kind.BANDS, Kind.ACROSS, Kind.TILES):
             return 1
         each = self._outermost_trips(schedule) / schedule.lanes
         wanted = min(each, max(each / _CHUNK_ITERATIONS, self._plan(schedule).cost / _CHUNK_COST))

@@ -11,6 +11,7 @@ class Kind(enum.Enum):
     STAGED = "a thread for each row, with the warp's rows staged in shared memory"
     LANES = "{lanes} lanes for each row"
     CHUNKS = "each long loop cut into chunks, with {lanes} lanes for each chunk"
+    BANDS = "each outer map cut into bands, with {lanes} lanes for the inner loops of each band"
     ACROSS = "lanes across adjacent rows, with each long loop cut into chunks"
     TILES = "tiles of {height} by {width} in shared memory, {side} by {side} in each thread's registers"
     VECTORS = "parallel loops in vectors"

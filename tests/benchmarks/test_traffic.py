@@ -99,8 +99,8 @@ class Traffic(unittest.TestCase):
             extra=lambda length: [np.random.default_rng(1).integers(12, size=length)],
         )
 
-    def test_matrices_too_large_to_stage_are_shared_by_lanes(self):
-        shapes = [(2000, 12, 12), (2000, 13, 21), (1000, 32, 32)]
+    def test_matrices_too_large_to_stage_many_or_few(self):
+        shapes = [(2000, 12, 12), (2000, 13, 21), (1000, 32, 32), (1, 1001, 1003), (2, 9000, 20)]
         self.check_odd_shapes(doubled, "(m,n)->(m,n)", lambda a: 2 * a, limit=3, shapes=shapes[:2])
 
         def vector(length):

@@ -4,8 +4,10 @@ import unittest
 
 import numpy as np
 
+from gufunc.schedule.schedule import Kind
 from tests.differential.compare import Call, agree
 from tests.differential.data import ROWS, awkward, finite, labels
+from tests.support import TARGET
 
 
 def running(a, sums, highs, filled):
@@ -84,3 +86,21 @@ class Nests(unittest.TestCase):
         call = Call(distances, "(m,n),(n,p)->(m,p)", [finite(1, 70, 33), finite(1, 33, 35, seed=1)], "f8", "F")
         for tile in (4, 8, 16, 32):
             call.check(tile=tile)
+
+    def test_an_outer_map_around_folds_scans_and_maps(self):
+        def kernel(a, out, where):
+            for r in range(1, a.shape[0]):
+                high, at, running = a[r, 0], 0, 0.0
+                for c in range(a.shape[1]):
+                    if a[r, c] > high:
+                        high, at = a[r, c], c
+                where[r] = at
+                if at % 3:
+                    for c in range(a.shape[1]):
+                        running += a[r, c]
+                        out[r, c] = running - high
+                    out[r, 0] = out[r, -1]
+
+        schedules = agree(kernel, "(m,n)->(m,n),(m)", awkward(2, 37, 203), out="f8 i8")
+        if TARGET == "cuda":
+            self.assertIn(Kind.BANDS, [schedule.kind for schedule in schedules])
