@@ -29,6 +29,7 @@ _BUSY = 512  # threads that keep a multiprocessor busy
 _LONGEST_CHAIN = 1500  # instructions in a thread, past which an idle machine is worth another launch
 _CHUNK_ITERATIONS = 128  # for each lane: enough to hide the cost of combining
 _CHUNK_COST = 640  # instructions for each lane, where an iteration is costly
+_ACROSS_COST = 192  # the same across rows, where a chunk is one thread and has no lanes to combine
 _FEWEST_CHUNKS = 3
 _LANES_ADVANTAGE = 2  # over a thread for each row at equal cost: lanes need no shared memory and overlap their loads
 # Height, width and the side of a thread's cells, largest first, for two maps around a loop and for one.
@@ -196,7 +197,9 @@ class CudaChooser(Chooser):
         if schedule.kind not in (Kind.CHUNKS, Kind.BANDS, Kind.ACROSS, Kind.TILES):
             return 1
         each = self._outermost_trips(schedule) / schedule.lanes
-        wanted = min(each, max(each / _CHUNK_ITERATIONS, self._plan(schedule).cost / _CHUNK_COST))
+        across = schedule.kind == Kind.ACROSS  # its plan would count coalesced accesses as scattered
+        by_cost = self.estimator.alone() / _ACROSS_COST if across else self._plan(schedule).cost / _CHUNK_COST
+        wanted = min(each, max(each / _CHUNK_ITERATIONS, by_cost))
         bins = sum(self.estimator.bins(self.row.verdicts[counter].folds) for counter in self._plan(schedule).depths)
         wanted = min(wanted, each / max(1, 2 * bins))  # a chunk clears and merges every bin
         filling = 4 * self.busy / (self.rows * schedule.lanes)
