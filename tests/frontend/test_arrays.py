@@ -173,6 +173,7 @@ class Writes(unittest.TestCase):
 
         agree(results, "(5,n)", [data(3, 5, 6)])
 
+    @unittest.skipIf(np.__version__ == "2.0.0", "that NumPy misses the overlap in `e[k] = e[:3]`")
     def test_masks_and_index_arrays_on_the_left(self):
         def results(m, k):
             a, b, c, d, e = m

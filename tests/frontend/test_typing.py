@@ -239,7 +239,7 @@ class EveryDtype(unittest.TestCase):
     def check(self, dtype, length):
         scale, v, m = (abs(data(3, *shape)).astype(dtype) // 2 for shape in ((), (length,), (length, length)))
         scale, v, m = (each.astype(dtype) for each in (scale, v, m))
-        want = np.matvec(m.astype(float), v.astype(float)) + (scale[:, None] * v).astype(float)
+        want = np.einsum("...ij,...j", m.astype(float), v.astype(float)) + (scale[:, None] * v).astype(float)
         want[:, 0] += m[:, :, 0].astype(float).max(1)
         assert_array_equal(build(generic, None, "(),(n),(n,n)->(n)")(scale, v, m), want.astype(dtype), strict=True)
 

@@ -17,10 +17,12 @@ class Values(unittest.TestCase):
             assert_same(result, expected, rtol)
 
     def test_element_wise_functions_promote_as_numpy_does(self):
+        low = 0 if np.__version__.startswith("2.0.") else -1  # NumPy 2.0 refuses a bound outside the type
+
         def function(x, i, u):
             return [
                 *(np.tanh(x) + i, x**2 - abs(x) ** 0.5, 2.0**x, i / 2, i * 100, i**2, *divmod(i, 3), -i >> 1),
-                *(u < 300, u + i, np.sqrt(u), np.where(x > 0, i, 0.5), x.clip(-1, 2), u.clip(-1, 3), (x / 3).round(1)),
+                *(u < 300, u + i, np.sqrt(u), np.where(x > 0, i, 0.5), x.clip(-1, 2), u.clip(low, 3), (x / 3).round(1)),
                 *(np.add(i, i, dtype="f4"), (x > 0) & ~(i > 0), (x + 1j).imag, x + np.float64(1), [1, 2, 3, 4, 5] - x),
             ]
 
