@@ -1,5 +1,7 @@
 import unittest
 
+import numpy as np
+
 from tests.support import cpu_only, needs, run_python
 
 
@@ -10,5 +12,6 @@ class Lint(unittest.TestCase):
         self.assertIn("All checks passed", run_python("-m", "ruff", "check", "."))
 
     @needs("mypy")
+    @unittest.skipIf(np.lib.NumpyVersion(np.__version__) < "2.4.0", "the type stubs of older NumPy lack names")
     def test_mypy_accepts_the_package(self):
         self.assertIn("Success", run_python("-m", "mypy", "gufunc"))

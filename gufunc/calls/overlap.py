@@ -14,6 +14,8 @@ _MOST_WORK = 1_000_000  # steps of NumPy's exact solver; strides that need more 
 
 def overlap(one: Any, other: Any) -> bool:
     """Of two NumPy arrays, or two CuPy arrays."""
+    if not one.size or not other.size:  # an empty device array's address is 0, which older NumPy takes for no array
+        return False
     if not isinstance(one, np.ndarray):
         one, other = (_shadow(a.data.ptr, a.shape, a.strides, a.itemsize) for a in (one, other))
     try:
