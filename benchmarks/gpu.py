@@ -47,6 +47,10 @@ def prepare(contender: str, workload: Workload, args: Args, expected: np.ndarray
         function, arrays = peers.array_form(cupy, workload, args)
         return functools.partial(function, *map(cupy.asarray, arrays))
     if contender == "jax":
+        import jax
+
+        if jax.default_backend() != "gpu":
+            raise RuntimeError("JAX finds no GPU, and would be timed on the CPU")
         return peers.jax_call(workload, args)
     import torch
 
@@ -84,7 +88,7 @@ def cases(workloads: list[Workload], size: str) -> Iterator[tuple[str, str, Work
         yield "row sum of length", f"2**{power}", row_sum, args, row_sum.expected(args)
 
 
-def measure_all(workloads: list[Workload], size: str, results: Connection) -> None:
+def measure_all(names: list[str], size: str, results: Connection) -> None:
     """Send (table, row, contender, seconds or a word) for each measurement."""
     import cupy
 
@@ -93,7 +97,7 @@ def measure_all(workloads: list[Workload], size: str, results: Connection) -> No
     device = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
     print(device["name"].decode(), flush=True)
     flush = cupy.zeros(device["l2CacheSize"] if size == "full" else 1024, np.float32)  # four times the cache
-    all_cases = list(cases(workloads, size))
+    all_cases = list(cases([named(name) for name in names], size))
     for contenders in ROUNDS:
         for table, row, workload, args, expected in all_cases:
             for contender in contenders:
@@ -123,7 +127,8 @@ def collect(workloads: list[Workload], size: str, seconds: float) -> dict[str, r
     """Measure in a child process, because nothing else can cut a peer's compiler short."""
     context, deadline = multiprocessing.get_context("spawn"), time.monotonic() + seconds
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=measure_all, args=(workloads, size, sender))
+    names = [workload.name for workload in workloads]  # a workload may hold a lambda, which cannot be pickled
+    child = context.Process(target=measure_all, args=(names, size, sender))
     child.start()
     sender.close()
     tables: dict[str, report.Times] = {}

@@ -42,7 +42,7 @@ class Commands(unittest.TestCase):
 
     @cuda_only
     def test_gpu_benchmark_checks_a_workload_and_the_sweep(self):
-        output = run_python("-m", "benchmarks.gpu", "row_sum", "--size", "small")
+        output = run_python("-m", "benchmarks.gpu", "pairwise_distances", "--size", "small")
         self.assertIn("% of copy", output)
         self.assertIn("7 of 7 results of gufunc are right", output)
 
