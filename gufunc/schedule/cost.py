@@ -12,7 +12,6 @@ from gufunc.ir import walk
 from gufunc.ir.affine import polynomial
 from gufunc.ir.evaluate import evaluate
 from gufunc.ir.nodes import Body, Expr, Fold, For, If, Load, Space, Stmt, Store, Var, While
-from gufunc.ir.ops import const
 from gufunc.schedule.geometry import Machine
 from gufunc.schedule.prepare import Row
 from gufunc.transform.jam import can_jam
@@ -60,7 +59,7 @@ class Estimator:
         large = [b for b in used if len(b.shape) > 1 and (self.value(volume(b.shape).expr) or 0) > LONGEST_WHOLE]
         if any(buffer.space == Space.SCRATCH for buffer in large):
             return set()
-        return {buffer.name for buffer in large if self._lies_apart(buffer.name)}
+        return {buffer.name for buffer in large if self.memory.views[buffer.name].apart}
 
     def alone(self, body: Body | None = None) -> float:
         """The cost of a row, or of part of it, to one thread whose neighbours have the next rows."""
@@ -148,14 +147,11 @@ class Estimator:
     def _access(self, element: Load, across: Var | None) -> float:
         scattered = _SCATTERED[self.machine.cuda]
         if across is None:
-            if not self.machine.cuda or not self._lies_apart(element.buffer):
+            if not self.machine.cuda or not self.memory.views[element.buffer].apart:
                 return 1
             return scattered if element.buffer in self.unstaged else _STAGED
         slope = self.memory.address(element).slope(across)
         return 1 if slope is None or slope.constant in (-1, 0, 1) else scattered
-
-    def _lies_apart(self, name: str) -> bool:
-        return self.memory.views[name].spacing not in (None, const(0), const(1))
 
 
 def _elements(statement: Stmt) -> list[Load]:

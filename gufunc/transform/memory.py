@@ -33,6 +33,11 @@ class View:
     aligned: bool = True  # the flat buffer starts on a boundary that suits a wide access
     spacing: Expr | None = None  # from one row to the next, if that is always the same
 
+    @property
+    def apart(self) -> bool:
+        """Whether rows are evenly spaced, and neither shared nor side by side."""
+        return self.spacing not in (None, const(0), const(1))
+
 
 def dense_strides(shape: tuple[Expr, ...], unit: Operand = 1) -> tuple[Expr, ...]:
     strides = [polynomial(unit)]

@@ -67,9 +67,7 @@ def _apart(body: Body, memory: Memory) -> list[Buffer]:
     used = [memory.buffers[name] for name in by_buffer(body)]
     filled = [b for b in used if b.shape and all(memory.facts.at_most(1, length) for length in b.shape)]
     views = {buffer: memory.views[buffer.name] for buffer in filled if buffer.space == Space.OPERAND}
-    return [
-        b for b, view in views.items() if view.spacing not in (None, const(0), const(1)) and const(1) in view.strides
-    ]
+    return [b for b, view in views.items() if view.apart and const(1) in view.strides]
 
 
 def _between(source: Body, buffer: Buffer, fetch: Body, inside: Body, flush: Body, memory: Memory) -> Body:

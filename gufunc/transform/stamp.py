@@ -13,26 +13,29 @@ from typing import TypeGuard
 import numpy as np
 
 from gufunc.ir import walk
-from gufunc.ir.affine import minus
+from gufunc.ir.affine import minus, plus
 from gufunc.ir.nodes import INDEX, Assign, Body, Expr, For, If, Stmt, Var
-from gufunc.ir.ops import cast
-from gufunc.transform.memory import Memory
+from gufunc.ir.ops import cast, const, op
+from gufunc.transform.jam import Jam
+from gufunc.transform.memory import put
 
 
 @dataclass(frozen=True)
 class Stamped:
     body: Body
-    replaced: dict[Var, list[Assign]]  # by stamp, the assignments that it stands for
+    stamps: tuple[Var, ...]
+    seeds: Body  # for each lane, before the loop
+    recovery: Body  # for each lane, after it
 
 
-def stamp(loop: For, state: Collection[Var], first: Expr, memory: Memory) -> Stamped:
+def stamp(loop: For, state: Collection[Var], first: Expr, jam: Jam) -> Stamped:
     """Stamps hold the distance of `first`, where the current strip begins, from the loop's start."""
-    short = memory.facts.at_most(minus(loop.stop, loop.start), 2**31 - 1)
+    short = jam.memory.facts.at_most(minus(loop.stop, loop.start), 2**31 - 1)
     dtype = np.dtype(np.int32) if short else INDEX
     targets = [statement.var for statement in walk.statements(loop.body) if isinstance(statement, Assign)]
     used, changing = walk.variables(*walk.expressions(loop.body)), walk.assigned(loop.body)
     unread = {var for var in state if var.dtype == INDEX and var not in used and targets.count(var) == 1}
-    replaced: dict[Var, list[Assign]] = {}
+    replaced: dict[Var, list[Assign]] = {}  # by stamp, the assignments that it stands for
 
     def follows_from_counter(statement: Stmt) -> TypeGuard[Assign]:
         if not isinstance(statement, Assign) or statement.var not in unread:
@@ -45,8 +48,15 @@ def stamp(loop: For, state: Collection[Var], first: Expr, memory: Memory) -> Sta
         )
         if len(kept) == len(body):
             return kept
-        mark = memory.fresh("stamp", dtype)
+        mark = jam.memory.fresh("stamp", dtype)
         replaced[mark] = list(filter(follows_from_counter, body))
         return *kept, Assign(mark, cast(minus(first, loop.start), dtype))
 
-    return Stamped(stamped(loop.body), replaced)
+    def recovered(mark: Var) -> Stmt:
+        counter = Assign(loop.counter, plus(loop.start, cast(jam.cell(mark), INDEX), jam.lanes.counter))
+        values = (put(jam.cell(statement.var), statement.value) for statement in replaced[mark])
+        return If(op("ne", jam.cell(mark), unset), (counter, *values))
+
+    body, unset = stamped(loop.body), const(-1, dtype)
+    seeds = tuple(put(jam.cell(mark), unset) for mark in replaced)
+    return Stamped(body, tuple(replaced), seeds, tuple(map(recovered, replaced)))

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus, times
-from gufunc.ir.nodes import INDEX, Assign, Body, Const, Fold, For, If, Load, Space, Stmt, Var
-from gufunc.ir.ops import cast, const, op
+from gufunc.ir.nodes import Assign, Body, Const, Fold, For, If, Load, Space, Stmt, Var
+from gufunc.ir.ops import const, op
 from gufunc.transform.jam import Jam
 from gufunc.transform.memory import Memory, assign, put
 from gufunc.transform.stamp import stamp
@@ -92,18 +92,12 @@ def _in_lanes(loop: For, folds: tuple[Fold, ...], memory: Memory) -> Body:
         return (loop,)
     incoming = {var: memory.fresh(f"{var.name}.incoming", var.dtype) for var in state}
     seeds = tuple(put(jam.cell(var), seed) for fold in folds for var, seed in zip(fold.state, fold.seed))
-    stamped = stamp(loop, state, strips.first, memory)
-    recovered: list[Stmt] = []
-    for mark, assignments in stamped.replaced.items():
-        cell, unset = jam.cell(mark), const(-1, mark.dtype)
-        seeds += (put(cell, unset),)
-        then = Assign(loop.counter, plus(loop.start, cast(cell, INDEX), jam.lanes.counter))
-        recovered.append(If(op("ne", cell, unset), (then, *(put(jam.cell(s.var), s.value) for s in assignments))))
+    stamped = stamp(loop, state, strips.first, jam)
     return (
         *assign(incoming.values(), state),
-        replace(jam.lanes, body=seeds),
-        *strips.each(jam.run(stamped.body, (*state, *stamped.replaced))),
-        replace(jam.lanes, body=tuple(recovered)),
+        replace(jam.lanes, body=(*seeds, *stamped.seeds)),
+        *strips.each(jam.run(stamped.body, (*state, *stamped.stamps))),
+        replace(jam.lanes, body=stamped.recovery),
         *_merged(folds, jam, incoming),
         strips.rest,
     )
