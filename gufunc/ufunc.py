@@ -207,10 +207,10 @@ class GeneralizedUFunc:
 
     def _run_masked(self, arguments: Arguments) -> list[Any]:
         inputs, outs = arguments.inputs, arguments.outs
-        binding = self._examine(arguments, lambda call, values: call.request.binding)
+        broadcast = self._examine(arguments, lambda call, values: call.request.broadcast)
         on_device = any(map(foreign.is_on_device, inputs + outs))
         bare = arguments._replace(subok=False)
-        return masked.call_masked(self.__name__, inputs, outs, binding, on_device, lambda: self._run(bare))
+        return masked.call_masked(self.__name__, inputs, outs, broadcast, on_device, lambda: self._run(bare))
 
     def _inspect(self, args: tuple[Any, ...], keywords: dict[str, Any], ask: Callable[[Call, Any], Any]) -> Any:
         inputs, outs = self._checked(split_operands, args, keywords.pop("out", None))

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from gufunc.arrays.protocol import is_a
-from gufunc.calls.broadcast import Axes, Binding
+from gufunc.calls.broadcast import Axes, Broadcast
 
 
 def is_masked_array(value: Any) -> bool:
     return is_a(value, "numpy.ma", "MaskedArray")
 
 
-def masked_rows(inputs: Sequence[Any], binding: Binding) -> np.ndarray:
-    rows = np.zeros(binding.loop_shape, bool)
-    for value, axes in zip(inputs, binding.operands):
+def masked_rows(inputs: Sequence[Any], broadcast: Broadcast) -> np.ndarray:
+    rows = np.zeros(broadcast.loop_shape, bool)
+    for value, axes in zip(inputs, broadcast.operands):
         if is_masked_array(value):
             mask = np.ma.getmaskarray(value)
             if mask.dtype.names:
@@ -30,19 +30,19 @@ def call_masked(
     name: str,
     inputs: Sequence[Any],
     outs: Sequence[Any],
-    binding: Binding,
+    broadcast: Broadcast,
     on_device: bool,
     run: Callable[[], Sequence[Any]],
 ) -> list[Any]:
     """`run` makes the call on the bare data."""
-    rows = masked_rows(inputs, binding)
+    rows = masked_rows(inputs, broadcast)
     if rows.any() and (on_device or not all(out is None or is_masked_array(out) for out in outs)):
         raise TypeError(
             f"{name}: an input has masked values, but the result would go to an array that cannot hold a mask; "
             "pass masked host arrays only, or fill the input with .filled()"
         )
     results = list(run())
-    for index, (out, axes) in enumerate(zip(outs, binding.operands[len(inputs) :])):
+    for index, (out, axes) in enumerate(zip(outs, broadcast.operands[len(inputs) :])):
         if is_masked_array(out):
             out.mask = _spread(rows, axes)
         elif out is None and not on_device:

@@ -28,7 +28,9 @@ class Axes:
 
 
 @dataclass(frozen=True)
-class Binding:
+class Broadcast:
+    """The loop shape and the core sizes of a call, and where each operand has them."""
+
     loop_shape: Shape
     sizes: dict[Dimension, int]
     operands: tuple[Axes, ...]
@@ -38,7 +40,7 @@ class Binding:
         return math.prod(self.loop_shape)
 
 
-def bind(layout: Layout, shapes: Sequence[Shape | None], keywords: Keywords) -> Binding:
+def match_shapes(layout: Layout, shapes: Sequence[Shape | None], keywords: Keywords) -> Broadcast:
     """`shapes` has an entry for each operand: None for an output that is yet to be allocated."""
     absent = absent_dimensions(layout, shapes)
     counts = [sum(dimension not in absent for dimension in core) for core in layout.operands]
@@ -71,7 +73,7 @@ def bind(layout: Layout, shapes: Sequence[Shape | None], keywords: Keywords) -> 
                 f"{layout.role(position)} has shape {shapes[position]}, but the result has shape {(*dropped, *shape)}"
             )
         operands.append(axes(position, shape))
-    return Binding(loop_shape, sizes, tuple(operands))
+    return Broadcast(loop_shape, sizes, tuple(operands))
 
 
 def absent_dimensions(layout: Layout, shapes: Sequence[Shape | None]) -> set[Dimension]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from gufunc.arrays.memory import cupy
 from gufunc.arrays.operand import Operand, is_addressable
-from gufunc.calls.broadcast import Axes, Binding
+from gufunc.calls.broadcast import Axes, Broadcast
 from gufunc.calls.carriers import ByValue, Carrier, Copied, Fresh, Spanned, is_windowed
 from gufunc.calls.keywords import Keywords
 from gufunc.calls.layout import Layout
@@ -33,7 +33,7 @@ class Request:
     layout: Layout
     routine: Routine
     operands: tuple[Operand | None, ...]
-    binding: Binding
+    broadcast: Broadcast
     keywords: Keywords
     site: Site
 
@@ -50,8 +50,8 @@ class Request:
             subject = f"the kernel writes to {role}, which" if is_input else role
             if not operand.writeable:
                 raise ValueError(f"{subject} is read-only; pass a writable array")
-            rows = int(np.prod(self.binding.operands[position].loop_shape))
-            if overlaps_itself(operand) or 0 < rows < self.binding.rows:
+            rows = int(np.prod(self.broadcast.operands[position].loop_shape))
+            if overlaps_itself(operand) or 0 < rows < self.broadcast.rows:
                 raise ValueError(f"{subject} is broadcast or overlaps itself; pass an array of the full shape")
             if is_input and operand.dtype.newbyteorder("=") != dtype:
                 raise TypeError(f"{subject} would need a cast from {operand.dtype}; pass an array of {dtype}")
@@ -70,10 +70,10 @@ class Call:
 
     @cached_property
     def geometry(self) -> Geometry:
-        binding = self.request.binding
-        placements = map(self._placement, self.carriers, binding.operands, self.request.routine.dtypes)
-        sizes = tuple((name, size) for name, size in binding.sizes.items() if isinstance(name, str))
-        return Geometry(binding.loop_shape, sizes, tuple(placements))
+        broadcast = self.request.broadcast
+        placements = map(self._placement, self.carriers, broadcast.operands, self.request.routine.dtypes)
+        sizes = tuple((name, size) for name, size in broadcast.sizes.items() if isinstance(name, str))
+        return Geometry(broadcast.loop_shape, sizes, tuple(placements))
 
     def device(self) -> int | None:
         site = self.request.site
@@ -87,10 +87,12 @@ class Call:
         return self._plans[device]
 
     def schedules(self) -> tuple[Any, ...]:
-        return tuple(self.request.routine.schedules(self.geometry, self.device())) if self.request.binding.rows else ()
+        return (
+            tuple(self.request.routine.schedules(self.geometry, self.device())) if self.request.broadcast.rows else ()
+        )
 
     def tune(self, values: tuple[Any, ...]) -> Any:
-        if not self.request.binding.rows:
+        if not self.request.broadcast.rows:
             return None
         arrays = [carrier.enter(value, False) for carrier, value in zip(self.carriers, values)]
         return fastest(self.request.routine, self.geometry, self.device(), arrays)
@@ -101,17 +103,17 @@ class Call:
         for position, (operand, dtype) in enumerate(zip(request.operands, request.routine.dtypes)):
             if position >= self.nin and operand is not None and operand.dtype.char in "bhilqBHILQefdFD":
                 stored = operand.dtype.newbyteorder("=")
-                if stored != dtype and np.can_cast(dtype, stored) and request.binding.rows:
+                if stored != dtype and np.can_cast(dtype, stored) and request.broadcast.rows:
                     found += [] if self.plan().overwritten[position] else [(position, stored)]
         return tuple(found)
 
     def explain(self) -> str:
         request = self.request
-        layout, binding, dtypes = request.layout, request.binding, list(map(str, request.routine.dtypes))
-        sizes = "".join(f", {name} = {size}" for name, size in binding.sizes.items() if isinstance(name, str))
+        layout, broadcast, dtypes = request.layout, request.broadcast, list(map(str, request.routine.dtypes))
+        sizes = "".join(f", {name} = {size}" for name, size in broadcast.sizes.items() if isinstance(name, str))
         lines = [
             f"{request.name} {layout.text}: ({', '.join(dtypes[: self.nin])}) -> ({', '.join(dtypes[self.nin :])})",
-            f"{binding.rows:,} rows of loop shape {binding.loop_shape}{sizes}",
+            f"{broadcast.rows:,} rows of loop shape {broadcast.loop_shape}{sizes}",
             f"runs on {'the GPU' if request.site.cuda else 'the CPU'}: {request.site.reason}",
         ]
         for position, (operand, carrier) in enumerate(zip(request.operands, self.carriers)):
@@ -119,7 +121,7 @@ class Call:
                 cast = f", from {operand.dtype} to {carrier.dtype}" if operand.dtype != carrier.dtype else ""
                 where = " to the device" if request.site.cuda and operand.device is None else ""
                 lines.append(f"{layout.role(position)} is copied{where}{cast}")
-        return "\n".join([*lines, self.plan().explain() if binding.rows else "nothing runs"])
+        return "\n".join([*lines, self.plan().explain() if broadcast.rows else "nothing runs"])
 
     def run(self, values: tuple[Any, ...]) -> Any:
         device = self.request.site.device
@@ -135,7 +137,7 @@ class Call:
 
     def start(self, values: tuple[Any, ...]) -> tuple[Sequence[Any], Sequence[bool]]:
         """Runs the plan, or on a device queues it. Returns what it was given, and which of that it overwrites."""
-        plan = self.plan() if self.request.binding.rows else None
+        plan = self.plan() if self.request.broadcast.rows else None
         overwritten = plan.overwritten if plan else (False,) * len(values)
         if self.request.keywords.blank:
             for value, skip in zip(values[self.nin :], overwritten[self.nin :]):
@@ -193,8 +195,8 @@ class Call:
         operand, dtype = request.operands[position], request.routine.dtypes[position]
         if operand is None:
             inputs = [operand for operand in request.operands[: self.nin] if operand is not None]
-            order = output_order(request.layout, request.binding, inputs, position, request.keywords.order)
-            return Fresh(request.binding.operands[position].shape, dtype, order, site.cuda, site.device is not None)
+            order = output_order(request.layout, request.broadcast, inputs, position, request.keywords.order)
+            return Fresh(request.broadcast.operands[position].shape, dtype, order, site.cuda, site.device is not None)
         single = operand.device is None and not operand.shape and not request.layout.operands[position]
         if single and position not in request.written and (dtype.kind in "biufc" or dtype.name == "bfloat16"):
             return ByValue(dtype)
@@ -207,7 +209,7 @@ class Call:
         def stride(axis: int | None) -> int:
             return 0 if axis is None or axes.shape[axis] <= 1 else carrier.strides[axis] // dtype.itemsize
 
-        leading = (0,) * (len(self.request.binding.loop_shape) - len(axes.loop))
+        leading = (0,) * (len(self.request.broadcast.loop_shape) - len(axes.loop))
         loop, core = (*leading, *map(stride, axes.loop)), tuple(map(stride, axes.core))
         return Placement(loop, core, carrier.alignment, isinstance(carrier, ByValue))
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from gufunc.arrays.operand import Operand, describe, fingerprint
-from gufunc.calls.broadcast import bind
+from gufunc.calls.broadcast import match_shapes
 from gufunc.calls.call import Call, Request
 from gufunc.calls.keywords import DEFAULTS, Keywords
 from gufunc.calls.layout import Layout
@@ -103,9 +103,9 @@ class Dispatcher:
         try:
             device = device_of(self.layout, operands, self.options)
             routine = self.routine_for(operands, keywords)
-            binding = bind(self.layout, [None if op is None else op.shape for op in operands], keywords)
-            site = choose_site(self.options, routine, binding, device, stream)
-            request = Request(self.name, self.layout, routine, operands, binding, keywords, site)
+            broadcast = match_shapes(self.layout, [None if op is None else op.shape for op in operands], keywords)
+            site = choose_site(self.options, routine, broadcast, device, stream)
+            request = Request(self.name, self.layout, routine, operands, broadcast, keywords, site)
             request.check_writes()
         except (TypeError, ValueError) as error:
             raise self.in_context(error) from error.__cause__

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gufunc.arrays.operand import Operand
-from gufunc.calls.broadcast import Axes, Shape, bind
+from gufunc.calls.broadcast import Axes, Shape, match_shapes
 from gufunc.calls.dispatcher import Dispatcher
 from gufunc.calls.keywords import Keywords
 
@@ -42,16 +42,18 @@ def restate(dispatcher: Dispatcher, inputs: Sequence[Operand], keywords: Keyword
         if routine.written_inputs:
             role = layout.role(min(routine.written_inputs))
             raise ValueError(f"the kernel writes to {role}, which {library} does not allow; write to an output instead")
-        binding = bind(layout, [None if operand is None else operand.shape for operand in operands], keywords)
+        broadcast = match_shapes(layout, [None if operand is None else operand.shape for operand in operands], keywords)
     except (TypeError, ValueError) as error:
         raise dispatcher.in_context(error) from error.__cause__
-    depth = len(binding.loop_shape)
-    expand = tuple((*[None] * (depth - len(a.loop)), ..., *[None] * a.core.count(None)) for a in binding.operands[:nin])
-    restore = tuple(map(_restoring, binding.operands[nin:]))
+    depth = len(broadcast.loop_shape)
+    expand = tuple(
+        (*[None] * (depth - len(a.loop)), ..., *[None] * a.core.count(None)) for a in broadcast.operands[:nin]
+    )
+    restore = tuple(map(_restoring, broadcast.operands[nin:]))
     # Without signatures a Python scalar is left open, since to fix its type would make it strong.
     left_open = [not dispatcher.overloads and op is not None and op.weak and op.number for op in operands]
     restated = Keywords(
-        axes=tuple(map(_from_the_end, binding.operands)),
+        axes=tuple(map(_from_the_end, broadcast.operands)),
         signature=tuple(None if is_open else dtype for is_open, dtype in zip(left_open, routine.dtypes)),
         casting="unsafe",
         sizes=keywords.sizes,
@@ -63,8 +65,8 @@ def restate(dispatcher: Dispatcher, inputs: Sequence[Operand], keywords: Keyword
 
 def output_shapes(dispatcher: Dispatcher, keywords: Keywords, shapes: Sequence[Shape]) -> list[Shape]:
     """Those of a restated call."""
-    binding = bind(dispatcher.layout, [*shapes, *[None] * len(dispatcher.layout.outputs)], keywords)
-    return [axes.shape for axes in binding.operands[len(shapes) :]]
+    broadcast = match_shapes(dispatcher.layout, [*shapes, *[None] * len(dispatcher.layout.outputs)], keywords)
+    return [axes.shape for axes in broadcast.operands[len(shapes) :]]
 
 
 def core_last(moveaxis: Callable[[Any, Any, Any], Any], array: Any, axes: tuple[int, ...], back: bool = False) -> Any:

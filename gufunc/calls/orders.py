@@ -6,42 +6,42 @@ from collections.abc import Sequence
 
 from gufunc.arrays.memory import dense_strides
 from gufunc.arrays.operand import Operand
-from gufunc.calls.broadcast import Axes, Binding
+from gufunc.calls.broadcast import Axes, Broadcast
 from gufunc.calls.carriers import memory_order
 from gufunc.calls.layout import Layout
 
 
 def output_order(
-    layout: Layout, binding: Binding, inputs: Sequence[Operand], position: int, order: str
+    layout: Layout, broadcast: Broadcast, inputs: Sequence[Operand], position: int, order: str
 ) -> tuple[int, ...]:
     """The output's axes, outermost first."""
-    output = binding.operands[position]
+    output = broadcast.operands[position]
     axes = tuple(range(len(output.shape)))
     if order == "A":
         fortran = all(_is_dense(operand, -1) for operand in inputs)
         order = "F" if fortran and not all(_is_dense(operand, 1) for operand in inputs) else "C"
     if order != "K":
         return axes if order == "C" else axes[::-1]
-    found = _like_an_input(layout, binding, inputs, position) or _rows_whole(binding, inputs, output)
+    found = _like_an_input(layout, broadcast, inputs, position) or _rows_whole(broadcast, inputs, output)
     # Where an axis of length 1 lies makes no difference, and C order is the cheapest to allocate.
     long = [axis for axis in found if output.shape[axis] > 1]
     return axes if long == sorted(long) else found
 
 
-def _like_an_input(layout: Layout, binding: Binding, inputs: Sequence[Operand], position: int) -> tuple[int, ...]:
+def _like_an_input(layout: Layout, broadcast: Broadcast, inputs: Sequence[Operand], position: int) -> tuple[int, ...]:
     """Reads and writes are both contiguous only if the output lies as an input of its own shape does."""
-    output = binding.operands[position]
-    for operand, axes, core in zip(inputs, binding.operands, layout.inputs):
+    output = broadcast.operands[position]
+    for operand, axes, core in zip(inputs, broadcast.operands, layout.inputs):
         if core and core == layout.operands[position] and axes.loop_shape == output.loop_shape and _is_full(operand):
             counterpart = dict(zip((*axes.loop, *axes.core), (*output.loop, *output.core)))
             return tuple(axis for old in memory_order(operand) if (axis := counterpart[old]) is not None)
     return ()
 
 
-def _rows_whole(binding: Binding, inputs: Sequence[Operand], output: Axes) -> tuple[int, ...]:
+def _rows_whole(broadcast: Broadcast, inputs: Sequence[Operand], output: Axes) -> tuple[int, ...]:
     """NumPy's order: the loop dimensions as they lie in the first input that has them all, then the core."""
     loop = output.loop
-    for operand, axes in zip(inputs, binding.operands):
+    for operand, axes in zip(inputs, broadcast.operands):
         if axes.loop_shape == output.loop_shape and _is_full(operand):
             loop = tuple(output.loop[axes.loop.index(axis)] for axis in memory_order(operand) if axis in axes.loop)
             break

@@ -75,7 +75,7 @@ def check_casts(
         if not np.can_cast(source, target, casting):
             raise TypeError(
                 f"cannot cast {layout.role(position)} from {source} to {target} with casting={casting!r}; "
-                f"pass an array of {dtype}, or a looser casting="
+                f"pass an array of {dtype}, or a casting= that allows it"
             )
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from gufunc.arrays import streams
 from gufunc.arrays.memory import cupy
 from gufunc.arrays.operand import describe, fingerprint
-from gufunc.calls.broadcast import bind
+from gufunc.calls.broadcast import match_shapes
 from gufunc.calls.call import Call, packed
 from gufunc.calls.carriers import Copied, Fresh
 
@@ -43,7 +43,7 @@ def needs_pieces(call: Call) -> bool:
 
 def run_in_pieces(call: Call, values: tuple[Any, ...], progress: bool = False) -> Any:
     request = call.request
-    if not request.binding.rows:
+    if not request.broadcast.rows:
         return call.run(values)
     with cupy().cuda.Device(call.device()) if request.site.cuda else contextlib.nullcontext():
         cut = _device_cut(call) if request.site.cuda else _host_cut(call)
@@ -70,10 +70,10 @@ def _run(call: Call, cut: Cut, arrays: list[Any], count: Callable[[int], Any]) -
             lane, part, values, started = pending.pop(0)
             with lane:
                 part.finish(values, started)
-            count(part.request.binding.rows)
+            count(part.request.broadcast.rows)
 
     with _lanes(call, cut.slots) as lanes:
-        for lane, index in zip(itertools.cycle(lanes), _indices(call.request.binding.loop_shape, cut)):
+        for lane, index in zip(itertools.cycle(lanes), _indices(call.request.broadcast.loop_shape, cut)):
             values = tuple(_piece(call, position, array, index) for position, array in enumerate(arrays))
             if (key := fingerprint(values)) not in calls:
                 calls[key] = _call_on(call, values)
@@ -85,8 +85,8 @@ def _run(call: Call, cut: Cut, arrays: list[Any], count: Callable[[int], Any]) -
 
 def _call_on(whole: Call, values: tuple[Any, ...]) -> Call:
     request, operands = whole.request, tuple(map(describe, values))
-    binding = bind(request.layout, [operand.shape for operand in operands], request.keywords)
-    return Call(dataclasses.replace(request, operands=operands, binding=binding))
+    broadcast = match_shapes(request.layout, [operand.shape for operand in operands], request.keywords)
+    return Call(dataclasses.replace(request, operands=operands, broadcast=broadcast))
 
 
 def _indices(loop_shape: tuple[int, ...], cut: Cut) -> Iterator[tuple[slice, ...]]:
@@ -103,9 +103,9 @@ def _piece(call: Call, position: int, array: Any, index: tuple[slice, ...]) -> A
 
 def _loop_axes(call: Call, position: int) -> dict[int, int]:
     """For each loop dimension that an operand has at full length, its axis."""
-    binding = call.request.binding
-    axes = binding.operands[position]
-    numbered = enumerate(axes.loop, len(binding.loop_shape) - len(axes.loop))
+    broadcast = call.request.broadcast
+    axes = broadcast.operands[position]
+    numbered = enumerate(axes.loop, len(broadcast.loop_shape) - len(axes.loop))
     return {depth: axis for depth, axis in numbered if axes.shape[axis] > 1}
 
 
@@ -121,7 +121,7 @@ def _travellers(call: Call) -> list[int]:
 def _bytes(call: Call, position: int, depth: int = -1) -> int:
     """Those of one operand, at one index of each loop dimension up to `depth`."""
     fixed = [axis for at, axis in _loop_axes(call, position).items() if at <= depth]
-    shape, strides = call.request.binding.operands[position].shape, call.carriers[position].strides
+    shape, strides = call.request.broadcast.operands[position].shape, call.carriers[position].strides
     lengths = (length for axis, length in enumerate(shape) if axis not in fixed and (strides[axis] or not length))
     return math.prod(lengths) * call.request.routine.dtypes[position].itemsize
 
@@ -137,7 +137,7 @@ def _free_bytes(call: Call) -> int:
 
 
 def _device_cut(call: Call) -> Cut:
-    loop_shape, travellers = call.request.binding.loop_shape, _travellers(call)
+    loop_shape, travellers = call.request.broadcast.loop_shape, _travellers(call)
     free = _free_bytes(call)
     last = max(len(loop_shape) - 1, 0)
     for depth in range(last + 1):
@@ -156,7 +156,7 @@ def _device_cut(call: Call) -> Cut:
 
 
 def _host_cut(call: Call) -> Cut:
-    loop_shape, travellers = call.request.binding.loop_shape, _travellers(call)
+    loop_shape, travellers = call.request.broadcast.loop_shape, _travellers(call)
     total = sum(_bytes(call, position) for position in travellers)
     room = min(PIECE_BYTES, max(total // PROGRESS_STEPS, SMALL_BYTES))
     for depth in range(len(loop_shape)):
@@ -207,5 +207,5 @@ def _counter(call: Call, progress: bool) -> Iterator[Callable[[int], Any]]:
         tqdm = importlib.import_module("tqdm.auto").tqdm
     except ImportError:
         raise ImportError("progress=True needs `pip install tqdm`") from None
-    with tqdm(total=call.request.binding.rows, desc=call.request.name, unit="row") as bar:
+    with tqdm(total=call.request.broadcast.rows, desc=call.request.name, unit="row") as bar:
         yield bar.update

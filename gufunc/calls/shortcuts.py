@@ -17,7 +17,7 @@ Runner = Callable[[tuple[Any, ...]], Any]
 def runner_for(call: Call) -> Runner:
     request, (*inputs, output) = call.request, call.carriers
     simple = len(inputs) == call.nin and all(type(carrier) in (Carrier, ByValue) for carrier in inputs)
-    if simple and request.binding.rows and not (request.site.cuda or request.keywords.blank):
+    if simple and request.broadcast.rows and not (request.site.cuda or request.keywords.blank):
         if type(output) is Carrier:
             return _filling(call)
         if isinstance(output, Fresh) and output.restore is None and not call.pairs:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gufunc import runtime
 from gufunc.arrays.operand import Operand
-from gufunc.calls.broadcast import Binding
+from gufunc.calls.broadcast import Broadcast
 from gufunc.calls.layout import Layout, is_name
 from gufunc.options import Options
 
@@ -44,7 +44,9 @@ def device_of(layout: Layout, operands: Sequence[Operand | None], options: Optio
     return device
 
 
-def choose_site(options: Options, routine: runtime.Routine, binding: Binding, device: int | None, stream: bool) -> Site:
+def choose_site(
+    options: Options, routine: runtime.Routine, broadcast: Broadcast, device: int | None, stream: bool
+) -> Site:
     if options.forceobj or options.target not in ("auto", "cuda"):
         option = "forceobj=True" if options.forceobj else f"target={options.target!r}"
         if stream:
@@ -54,8 +56,8 @@ def choose_site(options: Options, routine: runtime.Routine, binding: Binding, de
         runtime.require_cuda()
         asked = "a stream was given" if options.target == "auto" else "target='cuda'"
         return Site(True, device, asked if device is None else f"the arrays are on device {device}")
-    lengths = (size for dimension, size in binding.sizes.items() if is_name(dimension) or isinstance(dimension, int))
-    steps = binding.rows * math.prod(lengths)
+    lengths = (size for dimension, size in broadcast.sizes.items() if is_name(dimension) or isinstance(dimension, int))
+    steps = broadcast.rows * math.prod(lengths)
     if steps < LEAST_STEPS:
         return Site(False, None, f"host arrays go to a GPU from {LEAST_STEPS:,} steps, and this call has {steps:,}")
     if routine.cuda_obstacle:

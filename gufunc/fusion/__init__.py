@@ -1,6 +1,6 @@
 """Records operations on arrays, and composes the kernels behind them into as few as will run well.
 
-array → trace → (arithmetic, shapes, custom) → graph → stages → groups → compose → launch → program
+array → trace → (arithmetic, shapes, custom) → graph → clusters → groups → compose → kernel_call → executable
 """
 
 from gufunc.fusion.array import LazyArray, lazy, prepare

@@ -15,8 +15,8 @@ from gufunc.arrays import libraries, masked
 from gufunc.arrays.exchange import viewed
 from gufunc.arrays.operand import NUMBERS, WEAK, describe, is_plain
 from gufunc.fusion import shapes, trace
+from gufunc.fusion.executable import source_node
 from gufunc.fusion.prepared import Prepared
-from gufunc.fusion.program import source_node
 from gufunc.fusion.trace import Step
 from gufunc.ufunc import GeneralizedUFunc
 

@@ -1,4 +1,4 @@
-"""Writes the stages of a group, one after another, as the kernel of one row.
+"""Writes the clusters of a group, one after another, as the kernel of one row.
 
 Every intermediate passes through a variable or a buffer of its own dtype, and so is rounded as if it had been stored.
 """
@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from gufunc.fusion import graph
 from gufunc.fusion.buffers import Buffers, Port, port
+from gufunc.fusion.clusters import Cluster, Clustering
 from gufunc.fusion.graph import Apply, Node, Output, Pick, Picks
 from gufunc.fusion.groups import Group
 from gufunc.fusion.operation import Operation, has_loops, nest
 from gufunc.fusion.splice import ROW, Element, Scope, Splice, put
-from gufunc.fusion.stages import Stage, Staging
 from gufunc.ir import ops, walk
 from gufunc.ir.nodes import INDEX, Assign, Block, Expr, Kernel, Load, Var, size
 
@@ -31,16 +31,16 @@ class Composed(NamedTuple):
 
 
 class _Place(NamedTuple):
-    """A point in a stage's loops."""
+    """A point in a cluster's loops."""
 
-    stage: Stage
+    cluster: Cluster
     at: Mapping[int, Expr]  # the index along each dimension that is no row
 
 
-def compose(group: Group, staging: Staging) -> Composed:
-    composer, scope = _Composer(group, staging), Scope()
-    for stage in group.members:
-        (composer.loops_of_map if stage.is_map else composer.row_kernel)(stage, scope)
+def compose(group: Group, clustering: Clustering) -> Composed:
+    composer, scope = _Composer(group, clustering), Scope()
+    for cluster in group.members:
+        (composer.loops_of_map if cluster.is_map else composer.row_kernel)(cluster, scope)
     buffers = composer.buffers
     kernel = buffers.kernel(tuple(scope.statements))
     if group.has_effects:
@@ -50,55 +50,55 @@ def compose(group: Group, staging: Staging) -> Composed:
 
 
 class _Composer:
-    def __init__(self, group: Group, staging: Staging) -> None:
-        self.group, self.staging, self.buffers = group, staging, Buffers()
-        self.inlined = {apply for stage in group.members for apply in stage.inlined}
-        self.homes: dict[Node, Callable[[Mapping[int, Expr], Scope], Expr]] = {}  # by the index along each axis
+    def __init__(self, group: Group, clustering: Clustering) -> None:
+        self.group, self.clustering, self.buffers = group, clustering, Buffers()
+        self.inlined = {apply for cluster in group.members for apply in cluster.inlined}
+        self.storage: dict[Node, Callable[[Mapping[int, Expr], Scope], Expr]] = {}  # by the index along each axis
 
-    def loops_of_map(self, stage: Stage, scope: Scope) -> None:
-        apply, inner = stage.apply, Scope()
-        dims = self._core_axes(stage, apply.outputs[0])
+    def loops_of_map(self, cluster: Cluster, scope: Scope) -> None:
+        apply, inner = cluster.apply, Scope()
+        dims = self._core_axes(cluster, apply.outputs[0])
         counters = tuple(Var(self.buffers.fresh("i"), INDEX) for _ in dims)
-        place = _Place(stage, dict(zip(dims, counters)))
+        place = _Place(cluster, dict(zip(dims, counters)))
         for output, value in zip(apply.outputs, self._map(apply, graph.whole(apply.loop_shape), place, inner)):
-            self._house(stage, output)
-            inner.statements.append(put(self.homes[output](place.at, inner), value))
+            self._allocate(cluster, output)
+            inner.statements.append(put(self.storage[output](place.at, inner), value))
         lengths = tuple(self.buffers.length(apply.loop_shape[dim]) for dim in dims)
         scope.statements += nest(counters, lengths, tuple(inner.statements))
 
-    def row_kernel(self, stage: Stage, scope: Scope) -> None:
-        apply, operation = stage.apply, _operation(stage.apply)
-        body, tail = operation.kernel.body, self._inlined_tail(stage)
+    def row_kernel(self, cluster: Cluster, scope: Scope) -> None:
+        apply, operation = cluster.apply, _operation(cluster.apply)
+        body, tail = operation.kernel.body, self._inlined_tail(cluster)
         elements: dict[str, Element] = {}
-        for buffer, node, dims in zip(operation.operands, apply.inputs, stage.dims):
-            element = functools.partial(self._input, stage, node, dims)
+        for buffer, node, dims in zip(operation.operands, apply.inputs, cluster.dims):
+            element = functools.partial(self._input, cluster, node, dims)
             elements[buffer.name] = element if buffer.shape else _always(self._held(element((), scope), scope))
         for buffer, output in zip(operation.operands[operation.nin :], apply.outputs):
             if output is not tail:
-                self._house(stage, output)
+                self._allocate(cluster, output)
                 elements[buffer.name] = functools.partial(self._output, output)
                 if buffer.name not in operation.overwritten(apply.sizes) and not self._leaves(output):
-                    self._zero(stage, output, scope)
+                    self._zero(cluster, output, scope)
         splice = self._splice(apply, elements).owning(body[:-1] if tail else body)
         splice.emit(body[:-1] if tail else body, scope)
         if tail:
-            self.homes[tail] = functools.partial(self._tail, tail, splice)
+            self.storage[tail] = functools.partial(self._tail, tail, splice)
 
     def _value(self, node: Node, picks: Picks, place: _Place, scope: Scope) -> Expr:
         node, picks = graph.resolve(node, picks)
         core = [pick.dim for pick in picks if pick.dim is not None and pick.dim in place.at]
         index = tuple(place.at[dim] for dim in core)
-        if (key := (node, picks, place.stage, index)) in scope.known:
+        if (key := (node, picks, place.cluster, index)) in scope.known:
             return scope.known[key]
         if isinstance(node, Output) and node.apply in self.inlined:
             for output, value in zip(node.apply.outputs, self._map(node.apply, picks, place, scope)):
                 scope.known[output, *key[1:]] = value
-        elif node in self.homes:
+        elif node in self.storage:
             at = {axis: _index(pick, place.at) for axis, pick in enumerate(picks) if pick.dim in (None, *core)}
-            scope.known[key] = self.homes[node](at, scope)
+            scope.known[key] = self.storage[node](at, scope)
         else:
-            operand = port(node, picks, self.group.members[place.stage], core)
-            name = self.buffers.input(operand, tuple(place.stage.lengths[dim] for dim in core))
+            operand = port(node, picks, self.group.members[place.cluster], core)
+            name = self.buffers.input(operand, tuple(place.cluster.lengths[dim] for dim in core))
             scope.known[key] = Load(name, index, node.dtype)
         return scope.known[key]
 
@@ -124,17 +124,17 @@ class _Composer:
         splice.owning(body).emit(body, scope)
         return value
 
-    def _inlined_tail(self, stage: Stage) -> Output | None:
+    def _inlined_tail(self, cluster: Cluster) -> Output | None:
         """The output that need not be stored, since its one reader can compute each element where it wants it."""
-        operation = _operation(stage.apply)
+        operation = _operation(cluster.apply)
         if operation.tail is None:
             return None
         names = [buffer.name for buffer in operation.operands[operation.nin :]]
-        output = stage.apply.outputs[names.index(operation.tail.output)]
-        if self._leaves(output) or len(self.staging.uses[output]) != 1:
+        output = cluster.apply.outputs[names.index(operation.tail.output)]
+        if self._leaves(output) or len(self.clustering.uses[output]) != 1:
             return None
-        (use,) = self.staging.uses[output]
-        return None if use.repeats or (has_loops(operation.tail.body) and not use.stage.is_map) else output
+        (use,) = self.clustering.uses[output]
+        return None if use.repeats or (has_loops(operation.tail.body) and not use.cluster.is_map) else output
 
     def _splice(self, apply: Apply, operands: dict[str, Element]) -> Splice:
         """Adds the kernel's own arrays. Their sizes, like its loops' bounds, are now those of the composed kernel."""
@@ -145,34 +145,34 @@ class _Composer:
             elements[buffer.name] = functools.partial(_load, Load(self.buffers.add(sized), (), buffer.dtype))
         return Splice(self.buffers.fresh, elements, sizes)
 
-    def _input(self, stage: Stage, node: Node, dims: tuple[int, ...], index: Index, scope: Scope) -> Expr:
-        place = _Place(stage, dict(zip(dims[len(stage.apply.loop_shape) :], index)))
+    def _input(self, cluster: Cluster, node: Node, dims: tuple[int, ...], index: Index, scope: Scope) -> Expr:
+        place = _Place(cluster, dict(zip(dims[len(cluster.apply.loop_shape) :], index)))
         return self._value(node, graph.along(dims, node.shape), place, scope)
 
     def _output(self, output: Output, index: Index, scope: Scope) -> Expr:
-        return self.homes[output](dict(enumerate(index, len(output.apply.loop_shape))), scope)
+        return self.storage[output](dict(enumerate(index, len(output.apply.loop_shape))), scope)
 
     def _leaves(self, output: Output) -> bool:
-        readers = {use.stage for use in self.staging.uses[output]}
-        return output in self.staging.stored or not readers <= self.group.members.keys()
+        readers = {use.cluster for use in self.clustering.uses[output]}
+        return output in self.clustering.stored or not readers <= self.group.members.keys()
 
-    def _core_axes(self, stage: Stage, output: Output) -> list[int]:
-        order = output.order if stage.is_map and not stage.has_effects else range(output.ndim)
-        return [axis for axis in order if output.shape[axis] != 1 and axis not in self.group.members[stage]]
+    def _core_axes(self, cluster: Cluster, output: Output) -> list[int]:
+        order = output.order if cluster.is_map and not cluster.has_effects else range(output.ndim)
+        return [axis for axis in order if output.shape[axis] != 1 and axis not in self.group.members[cluster]]
 
-    def _house(self, stage: Stage, output: Output) -> None:
-        axes = self._core_axes(stage, output)
+    def _allocate(self, cluster: Cluster, output: Output) -> None:
+        axes = self._core_axes(cluster, output)
         core = tuple(output.shape[axis] for axis in axes)
         if self._leaves(output):
-            array, picks = self.staging.pieces.get(output, (output, graph.whole(output.shape)))
-            name = self.buffers.output(port(array, picks, self.group.members[stage], axes), core)
+            array, picks = self.clustering.pieces.get(output, (output, graph.whole(output.shape)))
+            name = self.buffers.output(port(array, picks, self.group.members[cluster], axes), core)
         else:
-            name = self.buffers.scratch(stage.apply.operation.name, output.dtype, core)
-        self.homes[output] = lambda at, scope: Load(name, tuple(at[axis] for axis in axes), output.dtype)
+            name = self.buffers.scratch(cluster.apply.operation.name, output.dtype, core)
+        self.storage[output] = lambda at, scope: Load(name, tuple(at[axis] for axis in axes), output.dtype)
 
-    def _zero(self, stage: Stage, output: Output, scope: Scope) -> None:
-        counters = {axis: Var(self.buffers.fresh("i"), INDEX) for axis in self._core_axes(stage, output)}
-        clear = put(self.homes[output](counters, scope), ops.const(0, output.dtype))
+    def _zero(self, cluster: Cluster, output: Output, scope: Scope) -> None:
+        counters = {axis: Var(self.buffers.fresh("i"), INDEX) for axis in self._core_axes(cluster, output)}
+        clear = put(self.storage[output](counters, scope), ops.const(0, output.dtype))
         lengths = tuple(self.buffers.length(output.shape[axis]) for axis in counters)
         scope.statements += nest(tuple(counters.values()), lengths, (clear,))
 

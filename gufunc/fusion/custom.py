@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from gufunc.arrays.operand import Operand
-from gufunc.calls.broadcast import Axes, Binding, bind
+from gufunc.calls.broadcast import Axes, Broadcast, match_shapes
 from gufunc.calls.call import packed
 from gufunc.calls.keywords import parse_keywords
 from gufunc.fusion import graph
 from gufunc.fusion.arithmetic import Value, cast, copied, node_of, number_type
-from gufunc.fusion.graph import Foreign, Node, Output, Pick, Shape
+from gufunc.fusion.graph import Node, Opaque, Output, Pick, Shape
 from gufunc.fusion.operation import Operation, normalised, on_copies
 from gufunc.runtime import Routine
 from gufunc.schedule.classes import capacities
@@ -35,18 +35,18 @@ def build(ufunc: GeneralizedUFunc, *values: Value, **keywords: Any) -> Any:
         parsed = parse_keywords(dispatcher.layout, keywords)
         operands = [Operand(node.dtype, node.shape, number=node.weak, weak=node.weak) for node in nodes]
         routine = dispatcher.routine_for([*operands, *missing], parsed)
-        binding = bind(dispatcher.layout, [*(node.shape for node in nodes), *missing], parsed)
+        broadcast = match_shapes(dispatcher.layout, [*(node.shape for node in nodes), *missing], parsed)
         written, dtypes = sorted(routine.written_inputs), list(map(number_type, routine.dtypes))
         for k in written:
-            if math.prod(binding.operands[k].loop_shape) < binding.rows or nodes[k].dtype != dtypes[k]:
+            if math.prod(broadcast.operands[k].loop_shape) < broadcast.rows or nodes[k].dtype != dtypes[k]:
                 raise ValueError(f"the kernel writes to argument {k}, so it needs the full shape and dtype {dtypes[k]}")
     except (TypeError, ValueError) as error:
         raise dispatcher.in_context(error) from error.__cause__
-    inputs = [_as_rows(cast(*each), axes, binding) for *each, axes in zip(values, dtypes, binding.operands)]
+    inputs = [_as_rows(cast(*each), axes, broadcast) for *each, axes in zip(values, dtypes, broadcast.operands)]
     results = [*range(nin, len(dtypes)), *written]
-    outputs = [(_core_shape(binding.operands[k]), dtypes[k]) for k in results]
-    made = _applied(_operation(ufunc.__name__, routine), inputs, binding, outputs)
-    return packed([_restored(node, binding.operands[k]) for node, k in zip(made[: ufunc.nout or None], results)])
+    outputs = [(_core_shape(broadcast.operands[k]), dtypes[k]) for k in results]
+    made = _applied(_operation(ufunc.__name__, routine), inputs, broadcast, outputs)
+    return packed([_restored(node, broadcast.operands[k]) for node, k in zip(made[: ufunc.nout or None], results)])
 
 
 def interpret(ufunc: GeneralizedUFunc, *values: Any, **keywords: Any) -> Any:
@@ -64,22 +64,22 @@ def _as_python(ufunc: GeneralizedUFunc) -> GeneralizedUFunc:
 
 
 @functools.lru_cache(maxsize=512)
-def _operation(name: str, routine: Routine) -> Operation | Foreign:
+def _operation(name: str, routine: Routine) -> Operation | Opaque:
     if routine.interpreted:
-        return Foreign(name, routine, "runs as Python")
+        return Opaque(name, routine, "runs as Python")
     if (kernel := routine.lowered) is None:
-        return Foreign(name, routine, "is compiled whole by Numba")
+        return Opaque(name, routine, "is compiled whole by Numba")
     if capacities(kernel):
-        return Foreign(name, routine, "has arrays whose sizes follow the values of its arguments")
+        return Opaque(name, routine, "has arrays whose sizes follow the values of its arguments")
     kernel = normalised(on_copies(kernel, sorted(routine.written_inputs)))
     return Operation(name, kernel, len(routine.interface.inputs), routine.options)
 
 
 def _applied(
-    operation: Operation | Foreign, inputs: list[Node], binding: Binding, outputs: list[tuple[Shape, np.dtype]]
+    operation: Operation | Opaque, inputs: list[Node], broadcast: Broadcast, outputs: list[tuple[Shape, np.dtype]]
 ) -> Sequence[Output]:
-    loop_shape, sizes = binding.loop_shape, {k: n for k, n in binding.sizes.items() if isinstance(k, str)}
-    if isinstance(operation, Foreign):
+    loop_shape, sizes = broadcast.loop_shape, {k: n for k, n in broadcast.sizes.items() if isinstance(k, str)}
+    if isinstance(operation, Opaque):
         written = operation.routine.written_inputs
         inputs = [copied(node, contiguous=True) if k in written else node for k, node in enumerate(inputs)]
         return graph.apply(operation, inputs, loop_shape, outputs, sizes, contiguous=True)
@@ -95,11 +95,11 @@ def _core_shape(axes: Axes) -> Shape:
     return tuple(1 if axis is None else axes.shape[axis] for axis in axes.core)
 
 
-def _as_rows(node: Node, axes: Axes, binding: Binding) -> Node:
+def _as_rows(node: Node, axes: Axes, broadcast: Broadcast) -> Node:
     """With every loop dimension of the call, then every core dimension of the layout."""
-    places = (*[None] * (len(binding.loop_shape) - len(axes.loop)), *axes.loop, *axes.core)
+    places = (*[None] * (len(broadcast.loop_shape) - len(axes.loop)), *axes.loop, *axes.core)
     picks = graph.along([places.index(axis) for axis in range(node.ndim)], node.shape)
-    return graph.view(node, binding.loop_shape + _core_shape(axes), picks)
+    return graph.view(node, broadcast.loop_shape + _core_shape(axes), picks)
 
 
 def _restored(node: Node, axes: Axes) -> Node:

@@ -1,4 +1,4 @@
-"""Says what went into each kernel of a program, and why it ends where it does."""
+"""Says what went into each kernel of an executable, and why it ends where it does."""
 
 from __future__ import annotations
 
@@ -7,30 +7,32 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gufunc.fusion.graph import Assembly, Node, Output
 from gufunc.fusion.groups import Group
-from gufunc.fusion.launch import Launch
+from gufunc.fusion.kernel_call import KernelCall
 from gufunc.runtime import Plan
 from gufunc.runtime.plan import counted
 
 
-def describe_kernels(kernels: Mapping[Group, Launch], results: Sequence[Node]) -> Iterator[str]:
+def describe_kernels(kernels: Mapping[Group, KernelCall], results: Sequence[Node]) -> Iterator[str]:
     """A summary of every kernel, and then the schedule and the code of each."""
     users: dict[Plan, list[str]] = {}
-    for number, (group, launch) in enumerate(kernels.items(), 1):
-        yield "\n  ".join(_summary(number, group, launch, results))
-        if launch.plan:
-            users.setdefault(launch.plan, []).append(str(number))
+    for number, (group, call) in enumerate(kernels.items(), 1):
+        yield "\n  ".join(_summary(number, group, call, results))
+        if call.plan:
+            users.setdefault(call.plan, []).append(str(number))
     for plan, numbers in users.items():
         yield f"the plan of kernel {', '.join(numbers)}\n{plan.explain()}"
 
 
-def _summary(number: int, group: Group, launch: Launch, results: Sequence[Node]) -> Iterator[str]:
-    parts = sorted((each for stage in group.members for each in (stage.apply, *stage.inlined)), key=lambda a: a.serial)
+def _summary(number: int, group: Group, call: KernelCall, results: Sequence[Node]) -> Iterator[str]:
+    parts = sorted(
+        (each for cluster in group.members for each in (cluster.apply, *cluster.inlined)), key=lambda a: a.serial
+    )
     yield f"kernel {number}: {', '.join(part.operation.name for part in parts)}"
     yield f"{counted(math.prod(group.rows), 'row')} of loop shape {group.rows}"
-    for stage in group.members:
-        if stage.reason:
-            yield f"{stage.apply.operation.name} is computed once and kept: it {stage.reason}"
-    for node in (port.node for port in launch.outputs):
+    for cluster in group.members:
+        if cluster.reason:
+            yield f"{cluster.apply.operation.name} is computed once and kept: it {cluster.reason}"
+    for node in (port.node for port in call.outputs):
         what = node.apply.operation.name if isinstance(node, Output) else "an array"
         role = "a result" if node in results else "a temporary"
         yield f"writes {'a part of ' * isinstance(node, Assembly)}{what}, {node.dtype} of shape {node.shape}: {role}"

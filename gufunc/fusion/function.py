@@ -11,9 +11,9 @@ import numpy as np
 
 from gufunc.arrays.operand import NUMBERS, Operand, describe, fingerprint, is_plain
 from gufunc.fusion.array import LazyArray, lazy, plain_view, shapes_read, wrap
-from gufunc.fusion.prepared import program_for, remembered, run_on
-from gufunc.fusion.program import Interpreter, Program, source_node
-from gufunc.fusion.trace import Slot, Step, Trace, hashable, linearise, replaced
+from gufunc.fusion.executable import Executable, Interpreter, source_node
+from gufunc.fusion.prepared import executable_for, remembered, run_on
+from gufunc.fusion.trace import Placeholder, Step, Trace, hashable, linearise, replaced
 from gufunc.options import Options
 
 
@@ -32,22 +32,22 @@ class Fused:
         self._function, self._target = function, target
         self._name = getattr(function, "__name__", type(function).__name__)
         self._traces: dict[Hashable, _Traced] = {}
-        self._calls: dict[Hashable, tuple[_Traced, Program | Interpreter]] = {}
+        self._calls: dict[Hashable, tuple[_Traced, Executable | Interpreter]] = {}
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         if not keywords and (known := self._calls.get(fingerprint(args))) is not None:
-            traced, program = known
-            return _packed(traced.returned, program.run(args))
+            traced, executable = known
+            return _packed(traced.returned, executable.run(args))
         pattern, arrays = _split(args, keywords)
         if any(isinstance(array, LazyArray) for array in arrays):
             return self._function(*args, **keywords)
         traced = self._traced(pattern, arrays)
 
         def run(plain: Sequence[Any]) -> list[Any]:
-            program = program_for(traced.trace, plain, self._target)
+            executable = executable_for(traced.trace, plain, self._target)
             if not keywords and not traced.arrays and all(is_plain(each) and type(each) is not bool for each in args):
-                remembered(self._calls, fingerprint(args), lambda: (traced, program))
-            return program.run(plain)
+                remembered(self._calls, fingerprint(args), lambda: (traced, executable))
+            return executable.run(plain)
 
         return _packed(traced.returned, run_on(self._name, run, arrays + traced.arrays, len(traced.trace.results)))
 
@@ -55,8 +55,8 @@ class Fused:
         """The kernels that this call would run, what went into each, and the reason for each split."""
         pattern, arrays = _split(args, keywords)
         traced = self._traced(pattern, arrays)
-        program = program_for(traced.trace, list(map(plain_view, arrays + traced.arrays)), self._target)
-        return f"{self._name}: {program.explain()}"
+        executable = executable_for(traced.trace, list(map(plain_view, arrays + traced.arrays)), self._target)
+        return f"{self._name}: {executable.explain()}"
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -81,7 +81,7 @@ class Fused:
 
     def _trace(self, pattern: Any, operands: Sequence[Operand]) -> _Traced:
         arguments = [Step(source_node(slot, operand)) for slot, operand in enumerate(operands)]
-        args, keywords = replaced(pattern, Slot, lambda slot: wrap(arguments[slot.number]))
+        args, keywords = replaced(pattern, Placeholder, lambda slot: wrap(arguments[slot.number]))
         seen: list[tuple[int, ...]] = []
         token = shapes_read.set(seen)
         try:
@@ -94,7 +94,7 @@ class Fused:
             if not _is_array(value):
                 return value
             results.append(lazy(value)._step)
-            return Slot(len(results) - 1)
+            return Placeholder(len(results) - 1)
 
         returned = replaced(returned, object, slot)
         if not results:
@@ -117,9 +117,9 @@ def _split(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, list[A
     """The arguments with a slot in place of each array and each positional number, and those."""
     arrays: list[Any] = []
 
-    def take(value: Any) -> Slot:
+    def take(value: Any) -> Placeholder:
         arrays.append(value)
-        return Slot(len(arrays) - 1)
+        return Placeholder(len(arrays) - 1)
 
     def if_array(value: Any) -> Any:
         return take(value) if _is_array(value) else value
@@ -143,4 +143,8 @@ def _holds_numbers(value: Any) -> bool:
 
 
 def _packed(returned: Any, results: Sequence[Any]) -> Any:
-    return results[0] if type(returned) is Slot else replaced(returned, Slot, lambda slot: results[slot.number])
+    return (
+        results[0]
+        if type(returned) is Placeholder
+        else replaced(returned, Placeholder, lambda slot: results[slot.number])
+    )

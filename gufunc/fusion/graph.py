@@ -57,7 +57,7 @@ class Node:
 
 
 @dataclass(eq=False, repr=False)
-class Source(Node):
+class SourceNode(Node):
     """An array or a number that each run is given."""
 
     slot: int
@@ -91,7 +91,7 @@ class Assembly(Node):
     pieces: tuple[tuple[Output, Picks], ...]
 
 
-class Foreign(NamedTuple):
+class Opaque(NamedTuple):
     """A kernel that cannot be composed with others, and runs as its ufunc would run it."""
 
     name: str
@@ -103,7 +103,7 @@ class Foreign(NamedTuple):
 class Apply:
     """A kernel over rows. Each operand's shape is `loop_shape`, followed by its core shape."""
 
-    operation: Operation | Foreign
+    operation: Operation | Opaque
     inputs: tuple[Node, ...]
     loop_shape: Shape
     sizes: Mapping[str, int]
@@ -162,7 +162,7 @@ def spread(node: Node, shape: Shape) -> Node:
 
 
 def apply(
-    operation: Operation | Foreign,
+    operation: Operation | Opaque,
     inputs: Sequence[Node],
     loop_shape: Shape,
     outputs: Sequence[tuple[Shape, np.dtype]],

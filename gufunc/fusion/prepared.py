@@ -1,4 +1,4 @@
-"""Finds the program for a trace and its arrays, and runs it on arrays of any library."""
+"""Finds the executable for a trace and its arrays, and runs it on arrays of any library."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from gufunc.arrays.exchange import Work, exchange, viewed
 from gufunc.arrays.operand import fingerprint, is_plain
-from gufunc.fusion.program import Interpreter, Program, plan
+from gufunc.fusion.executable import Executable, Interpreter, plan
 from gufunc.fusion.trace import Step, Trace, linearise
 from gufunc.options import Options
 
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 MOST_REMEMBERED = 256  # in each table; compiled code outlives them
 
-_programs: dict[Hashable, Program | Interpreter] = {}
+_executables: dict[Hashable, Executable | Interpreter] = {}
 
 
 class Prepared:
@@ -27,13 +27,13 @@ class Prepared:
         self._several = several
         with viewed("prepare", self._arrays, (), None) as (views, _):
             plain = [view.array for view in views]
-            self._program, self._key = program_for(self._trace, plain, Options(target).target), fingerprint(plain)
-        self._run = self._program.run
+            self._executable, self._key = executable_for(self._trace, plain, Options(target).target), fingerprint(plain)
+        self._run = self._executable.run
 
     @property
     def launches(self) -> int:
         """How many launches a run makes."""
-        return self._program.launches
+        return self._executable.launches
 
     def run(self) -> Any:
         """New arrays with the results, from the sources as they are now."""
@@ -42,7 +42,7 @@ class Prepared:
 
     def explain(self) -> str:
         """The kernels, what went into each, and the reason for each split."""
-        return self._program.explain()
+        return self._executable.explain()
 
     def _checked(self, arrays: Sequence[Any]) -> list[Any]:
         if fingerprint(arrays) != self._key:
@@ -50,8 +50,8 @@ class Prepared:
         return self._run(arrays)
 
 
-def program_for(trace: Trace, arrays: Sequence[Any], target: str) -> Program | Interpreter:
-    return remembered(_programs, (trace, target, fingerprint(arrays)), lambda: plan(trace, arrays, target))
+def executable_for(trace: Trace, arrays: Sequence[Any], target: str) -> Executable | Interpreter:
+    return remembered(_executables, (trace, target, fingerprint(arrays)), lambda: plan(trace, arrays, target))
 
 
 def run_on(name: str, run: Callable[[Sequence[Any]], list[Any]], arrays: Sequence[Any], count: int) -> list[Any]:
@@ -73,4 +73,4 @@ def remembered(table: dict[Hashable, T], key: Hashable, make: Callable[[], T]) -
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_programs.clear)  # a forked child cannot use its parent's GPU
+    os.register_at_fork(after_in_child=_executables.clear)  # a forked child cannot use its parent's GPU

@@ -43,7 +43,7 @@ class Splice:
         for statement in body:
             self._statement(statement, scope)
             if isinstance(statement, Effect) and isinstance(statement.action, Raise):
-                # Later stages must not run on what the failed one left unwritten.
+                # Later clusters must not run on what the failed one left unwritten.
                 scope.statements.append(Exit(ROW, line=statement.line))
                 return
 

@@ -48,7 +48,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Slot:
+class Placeholder:
     """Stands for a value of a trace: first come its sources, then the result of each entry."""
 
     number: int
@@ -86,7 +86,7 @@ class Trace:
         values = list(sources)
         last_readers = {number: entry for entry in self.entries for number in entry.reads}
         for entry in self.entries:
-            args, keywords = replaced((entry.args, entry.keywords), Slot, lambda slot: values[slot.number])
+            args, keywords = replaced((entry.args, entry.keywords), Placeholder, lambda slot: values[slot.number])
             values.append(meaning(entry.function)(*args, **keywords))
             for number in entry.reads.difference(self.results):
                 if last_readers[number] is entry:
@@ -127,7 +127,7 @@ def linearise(results: Sequence[Step], arguments: Sequence[Step] = ()) -> tuple[
     entries: dict[Hashable, tuple[int, Entry]] = {}
     for step in steps:
         if step.function is not None:
-            args, keywords = replaced((step.args, step.keywords), Step, lambda each: Slot(slots[each]))
+            args, keywords = replaced((step.args, step.keywords), Step, lambda each: Placeholder(slots[each]))
             entry = Entry(step.function, args, keywords, frozenset(slots[each] for each in _read_by(step)))
             # Equal calls are made once, but a user's kernel may print, or draw random numbers.
             key = (

@@ -32,7 +32,7 @@ def check_call(call: Call, values: tuple[Any, ...], rows: int | None) -> str:
     request = call.request
     if rows is not None and (isinstance(rows, bool) or operator.index(rows) < 1):
         raise ValueError(f"{request.name}: rows= is how many rows to check, at least 1, not {rows!r}")
-    if not request.binding.rows:
+    if not request.broadcast.rows:
         return f"{request.name}: there are no rows to check"
     call.inputs_to_copy(values)  # refuses the overlaps that the call would, and that copies would hide
     reference, sample = Reference(call, values), _sample(call, rows)
@@ -41,17 +41,17 @@ def check_call(call: Call, values: tuple[Any, ...], rows: int | None) -> str:
     for index, wanted in zip(sample, expected):
         for position, result in results.items():
             reference.compare(index, position, result, wanted)
-    return f"{request.name}: {len(sample):,} of {request.binding.rows:,} rows agree with a serial, bounds-checked run"
+    return f"{request.name}: {len(sample):,} of {request.broadcast.rows:,} rows agree with a serial, bounds-checked run"
 
 
 def _sample(call: Call, rows: int | None) -> list[Index]:
     """The first and the last row, and the same random ones between them each time."""
-    binding = call.request.binding
-    affordable = SAMPLED_STEPS // max(1, math.prod(binding.sizes.values()))
-    count = min(binding.rows, rows or min(max(affordable, FEWEST_ROWS), MOST_ROWS))
-    between = 1 + np.random.default_rng(0).choice(max(binding.rows - 2, 0), max(count - 2, 0), replace=False)
-    numbers = sorted([0, binding.rows - 1, *between.tolist()][:count])
-    return [tuple(map(int, np.unravel_index(number, binding.loop_shape))) for number in numbers]
+    broadcast = call.request.broadcast
+    affordable = SAMPLED_STEPS // max(1, math.prod(broadcast.sizes.values()))
+    count = min(broadcast.rows, rows or min(max(affordable, FEWEST_ROWS), MOST_ROWS))
+    between = 1 + np.random.default_rng(0).choice(max(broadcast.rows - 2, 0), max(count - 2, 0), replace=False)
+    numbers = sorted([0, broadcast.rows - 1, *between.tolist()][:count])
+    return [tuple(map(int, np.unravel_index(number, broadcast.loop_shape))) for number in numbers]
 
 
 def _results(call: Call, values: tuple[Any, ...]) -> dict[int, Any]:
@@ -121,7 +121,7 @@ class Reference:
 
     def _row(self, index: Index, position: int, value: Any) -> np.ndarray:
         dtype, shape = self.routine.dtypes[position], self.shapes[position]
-        axes = self.request.binding.operands[position]
+        axes = self.request.broadcast.operands[position]
         if value is None:
             return np.zeros(shape, dtype)
         if not hasattr(value, "transpose"):

@@ -1,4 +1,4 @@
-"""One kernel of a fused program: its plan, and the arrays that it is handed."""
+"""One kernel of an executable: its plan, and the arrays that it is handed."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from gufunc.arrays import memory
 from gufunc.arrays.operand import WIDEST_ACCESS
 from gufunc.fusion import graph
 from gufunc.fusion.buffers import Port, port
+from gufunc.fusion.clusters import Clustering
 from gufunc.fusion.compose import compose
-from gufunc.fusion.graph import Apply, Assembly, Foreign, Node, Number, Reshape, Source
+from gufunc.fusion.graph import Apply, Assembly, Node, Number, Opaque, Reshape, SourceNode
 from gufunc.fusion.groups import Group
 from gufunc.fusion.operation import Operation
-from gufunc.fusion.stages import Staging
 from gufunc.ir.nodes import Body, Buffer, Kernel
 from gufunc.options import Options
 from gufunc.runtime import Plan, Routine
@@ -26,11 +26,11 @@ from gufunc.schedule.geometry import Geometry, Placement
 Values = dict[Node, Any]  # the arrays and numbers of one run
 
 
-class Launch(NamedTuple):
+class KernelCall(NamedTuple):
     plan: Plan | None  # None if there are no rows
     inputs: list[Port]
     outputs: list[Port]
-    changed: dict[Node, Node]  # the results that a foreign kernel leaves in copies of its inputs
+    changed: dict[Node, Node]  # the results that an opaque kernel leaves in copies of its inputs
 
     @property
     def launches(self) -> int:
@@ -61,19 +61,19 @@ class Launch(NamedTuple):
         return run
 
 
-def plan_launch(group: Group, staging: Staging, device: int | None) -> Launch:
+def plan_call(group: Group, clustering: Clustering, device: int | None) -> KernelCall:
     first = next(iter(group.members))
-    if isinstance(foreign := first.apply.operation, Foreign):
-        routine, sizes, rows = foreign.routine, first.apply.sizes, first.apply.loop_shape
-        inputs, outputs, changed = _foreign_operands(first.apply, routine)
+    if isinstance(opaque := first.apply.operation, Opaque):
+        routine, sizes, rows = opaque.routine, first.apply.sizes, first.apply.loop_shape
+        inputs, outputs, changed = _opaque_operands(first.apply, routine)
         if routine.interpreted and device is not None:
-            raise TypeError(f"{foreign.name} runs as Python on the host, so it cannot be part of a graph on the GPU")
+            raise TypeError(f"{opaque.name} runs as Python on the host, so it cannot be part of a graph on the GPU")
     else:
-        kernel, inputs, outputs, sizes = compose(group, staging)
+        kernel, inputs, outputs, sizes = compose(group, clustering)
         routine, rows, changed = _routine(kernel.buffers, kernel.body, len(inputs), _options(group)), group.rows, {}
     placements = tuple(_placement(each, device is not None) for each in inputs + outputs)
     plan = None if 0 in rows else _plan(routine, Geometry(rows, tuple(sizes.items()), placements), device)
-    return Launch(plan, inputs, outputs, changed)
+    return KernelCall(plan, inputs, outputs, changed)
 
 
 @functools.lru_cache(maxsize=512)
@@ -88,7 +88,7 @@ def _plan(routine: Routine, geometry: Geometry, device: int | None) -> Plan:
 
 def _options(group: Group) -> Options:
     """A kernel takes only the liberties that all of its parts allow."""
-    operations = [apply.operation for stage in group.members for apply in (stage.apply, *stage.inlined)]
+    operations = [apply.operation for cluster in group.members for apply in (cluster.apply, *cluster.inlined)]
     given = [each.options or Options() for each in operations if isinstance(each, Operation)]
     return Options(
         cache=all(each.cache for each in given),
@@ -97,7 +97,7 @@ def _options(group: Group) -> Options:
     )
 
 
-def _foreign_operands(apply: Apply, routine: Routine) -> tuple[list[Port], list[Port], dict[Node, Node]]:
+def _opaque_operands(apply: Apply, routine: Routine) -> tuple[list[Port], list[Port], dict[Node, Node]]:
     def whole(node: Node) -> Port:
         depth = len(apply.loop_shape)
         return port(*graph.resolve(node, graph.whole(node.shape)), range(depth), range(depth, node.ndim))
@@ -115,8 +115,8 @@ def _placement(place: Port, cuda: bool) -> Placement:
     node = place.node.base if isinstance(place.node, Reshape) else place.node
     fresh = WIDEST_ACCESS if cuda else node.dtype.alignment
     offset = node.dtype.itemsize * sum(start * stride for start, stride in zip(place.starts, place.node.strides))
-    bits = (node.alignment if isinstance(node, Source) else fresh) | offset | WIDEST_ACCESS
-    by_value = isinstance(node, Number) or (isinstance(node, Source) and node.by_value)
+    bits = (node.alignment if isinstance(node, SourceNode) else fresh) | offset | WIDEST_ACCESS
+    by_value = isinstance(node, Number) or (isinstance(node, SourceNode) and node.by_value)
     return Placement(place.loop_strides, place.core_strides, bits & -bits, by_value)
 
 

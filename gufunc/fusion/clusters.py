@@ -1,4 +1,4 @@
-"""Decides which element-wise operations vanish into their readers. Each of the other kernels becomes a stage."""
+"""Decides which element-wise operations vanish into their readers. Each of the other kernels becomes a cluster."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gufunc.fusion import graph
-from gufunc.fusion.graph import Apply, Assembly, Foreign, Node, Number, Output, Picks, Reshape, View
+from gufunc.fusion.graph import Apply, Assembly, Node, Number, Opaque, Output, Picks, Reshape, View
 from gufunc.fusion.operation import CHEAP, Operation, Reading
 
 MOST_WEIGHT = 64  # operations in one kernel; compiling takes more than linear time, and a launch's arguments are few
 
 
 class Use(NamedTuple):
-    """Where a stage needs the elements of a node."""
+    """Where a cluster needs the elements of a node."""
 
-    stage: Stage
+    cluster: Cluster
     picks: Picks
-    scope: frozenset[int]  # the dimensions that the stage runs through there
+    scope: frozenset[int]  # the dimensions that the cluster runs through there
     reading: Reading
 
     @property
@@ -28,7 +28,7 @@ class Use(NamedTuple):
 
 
 @dataclass(eq=False)
-class Stage:
+class Cluster:
     """A kernel with all that is inlined in it. Its dimensions are those of its loop, then each input's core ones."""
 
     apply: Apply
@@ -42,7 +42,7 @@ class Stage:
         self.weight = operation.weight if isinstance(operation, Operation) else MOST_WEIGHT
         self.is_map = isinstance(operation, Operation) and operation.is_map
         self.is_product = isinstance(operation, Operation) and operation.is_product
-        self.has_effects = isinstance(operation, Foreign) or operation.has_effects
+        self.has_effects = isinstance(operation, Opaque) or operation.has_effects
         self.lengths = list(self.apply.loop_shape)
         self.rows = tuple(dim for dim, length in enumerate(self.lengths) if length != 1)
         self.dims = []  # of each input
@@ -51,7 +51,7 @@ class Stage:
             self.lengths += node.shape[depth:]
 
 
-class Staging:
+class Clustering:
     """Goes from the results back to the sources, so that all of a node's readers are placed before it is."""
 
     def __init__(self, results: Sequence[Node]) -> None:
@@ -59,14 +59,14 @@ class Staging:
         self.stored: set[Node] = set(results)  # needed in memory, whatever reads them
         self.pieces: dict[Node, tuple[Assembly, Picks]] = {}
         self.numbers: list[Number] = []
-        self.steps: list[Stage | Reshape] = []
+        self.steps: list[Cluster | Reshape] = []
         items = _reachable(results)
         self._epilogues = _epilogues(items)
         for item in items:
             self._place(item)
         for node in sorted(self.uses, key=lambda node: node.serial):
             for use in self.uses[node]:
-                use.stage.reads.append((node, use))
+                use.cluster.reads.append((node, use))
         self.numbers.reverse()
         self.steps.reverse()
 
@@ -85,42 +85,42 @@ class Staging:
                 if (reason := self._obstacle(item, uses)) is None:
                     self._inline(item, uses.pop())
                 else:
-                    self._begin(Stage(item, reason))
+                    self._begin(Cluster(item, reason))
 
     def _obstacle(self, apply: Apply, uses: set[Use]) -> str | None:
         operation = apply.operation
-        if isinstance(operation, Foreign) or not operation.is_map or not self.stored.isdisjoint(apply.outputs):
+        if isinstance(operation, Opaque) or not operation.is_map or not self.stored.isdisjoint(apply.outputs):
             return ""
         if operation.has_effects:
             return "can raise or print, so it runs on every element"
         if len(uses) > 1:
             return "is used more than once"
         (use,) = uses
-        if isinstance(use.stage.apply.operation, Foreign):
+        if isinstance(use.cluster.apply.operation, Opaque):
             return ""
         free = use.reading is Reading.PRODUCT and apply in self._epilogues  # it costs nothing in the earlier product
-        if free or (use.repeats and use.stage.repeated + operation.cost > CHEAP):
-            return f"would be computed again and again inside {use.stage.apply.operation.name}"
-        return "" if use.stage.weight + operation.weight > MOST_WEIGHT else None
+        if free or (use.repeats and use.cluster.repeated + operation.cost > CHEAP):
+            return f"would be computed again and again inside {use.cluster.apply.operation.name}"
+        return "" if use.cluster.weight + operation.weight > MOST_WEIGHT else None
 
     def _inline(self, apply: Apply, use: Use) -> None:
         assert isinstance(apply.operation, Operation)
-        use.stage.inlined.append(apply)
-        use.stage.weight += apply.operation.weight
-        use.stage.repeated += apply.operation.cost * use.repeats
+        use.cluster.inlined.append(apply)
+        use.cluster.weight += apply.operation.weight
+        use.cluster.repeated += apply.operation.cost * use.repeats
         for node in apply.inputs:
             self._need(node, use)
         for output in apply.outputs:
             del self.uses[output]
 
-    def _begin(self, stage: Stage) -> None:
-        operation = stage.apply.operation
-        self.steps.append(stage)
-        for position, (node, dims) in enumerate(zip(stage.apply.inputs, stage.dims)):
+    def _begin(self, cluster: Cluster) -> None:
+        operation = cluster.apply.operation
+        self.steps.append(cluster)
+        for position, (node, dims) in enumerate(zip(cluster.apply.inputs, cluster.dims)):
             picks = graph.along(dims, node.shape)
             scope = frozenset(pick.dim for pick in picks if pick.dim is not None)
             reading = operation.readings[position] if isinstance(operation, Operation) else Reading.ONCE
-            self._need(node, Use(stage, picks, scope, reading))
+            self._need(node, Use(cluster, picks, scope, reading))
 
     def _need(self, node: Node, use: Use) -> None:
         node, picks = graph.resolve(node, use.picks)

@@ -13,11 +13,11 @@ from gufunc.arrays import memory
 from gufunc.arrays.operand import Operand, describe
 from gufunc.calls.carriers import Copied, is_addressable
 from gufunc.fusion.arithmetic import copied, node_of, number_type
+from gufunc.fusion.clusters import Clustering
 from gufunc.fusion.explain import describe_kernels
-from gufunc.fusion.graph import Assembly, Node, Output, Reshape, Source
+from gufunc.fusion.graph import Assembly, Node, Output, Reshape, SourceNode
 from gufunc.fusion.groups import Group, partition
-from gufunc.fusion.launch import Launch, Values, plan_launch
-from gufunc.fusion.stages import Staging
+from gufunc.fusion.kernel_call import KernelCall, Values, plan_call
 from gufunc.fusion.trace import Trace
 from gufunc.runtime import require_cuda
 from gufunc.runtime.plan import counted, once
@@ -26,7 +26,7 @@ from gufunc.runtime.plan import counted, once
 _captured: list[Any] = []
 
 
-def plan(trace: Trace, arrays: Sequence[Any], target: str) -> Program | Interpreter:
+def plan(trace: Trace, arrays: Sequence[Any], target: str) -> Executable | Interpreter:
     """`arrays` holds a plain argument for each of the trace's sources."""
     operands = list(map(describe, arrays))
     devices = sorted({operand.device for operand in operands if operand.device is not None})
@@ -41,9 +41,9 @@ def plan(trace: Trace, arrays: Sequence[Any], target: str) -> Program | Interpre
         return Interpreter(trace)
     asked = {ufunc._definition.options.target for ufunc in trace.ufuncs} if target == "auto" else {target}
     if not devices and "cuda" not in asked:
-        return Program(trace, operands, None)
+        return Executable(trace, operands, None)
     require_cuda()
-    return Program(trace, operands, devices[0] if devices else memory.cupy().cuda.runtime.getDevice())
+    return Executable(trace, operands, devices[0] if devices else memory.cupy().cuda.runtime.getDevice())
 
 
 class Interpreter:
@@ -56,7 +56,7 @@ class Interpreter:
         return "target='python': NumPy runs one operation after another, and each ufunc's kernel runs as Python"
 
 
-class Program:
+class Executable:
     """Threads may share one: a run keeps its arrays to itself."""
 
     def __init__(self, trace: Trace, operands: Sequence[Operand], device: int | None) -> None:
@@ -64,14 +64,14 @@ class Program:
         self.downloads = self.cuda and all(operand.device is None for operand in operands)
         self.sources = [_source(slot, operand, self.cuda) for slot, operand in enumerate(operands)]
         self.results = _fresh(trace.build([node for node, _ in self.sources]))
-        self.staging = Staging(self.results)
-        self.steps = partition(self.staging)
+        self.clustering = Clustering(self.results)
+        self.steps = partition(self.clustering)
         groups = (step for step in self.steps if isinstance(step, Group))
-        self.kernels = {group: plan_launch(group, self.staging, device) for group in groups}
+        self.kernels = {group: plan_call(group, self.clustering, device) for group in groups}
 
     @property
     def launches(self) -> int:
-        return sum(launch.launches for launch in self.kernels.values())
+        return sum(call.launches for call in self.kernels.values())
 
     def explain(self) -> str:
         where = f"GPU {self.device}" if self.cuda else "the CPU"
@@ -82,9 +82,9 @@ class Program:
     def run(self) -> Callable[[Sequence[Any]], list[Any]]:
         """Takes the arrays of the sources, and gives the results. Getting it compiles."""
         wanted = {node for step in self.steps for node in self._touched(step)}
-        wanted.update(node for number in self.staging.numbers for node in number.inputs)
+        wanted.update(node for number in self.clustering.numbers for node in number.inputs)
         sources = [(node, node.slot, enter) for node, enter in self.sources if node in wanted]
-        numbers, steps = self.staging.numbers, list(zip(map(self._runner, self.steps), self._last_uses()))
+        numbers, steps = self.clustering.numbers, list(zip(map(self._runner, self.steps), self._last_uses()))
 
         def run(arrays: Sequence[Any], release: Callable[[Any], object] | None = None) -> list[Any]:
             values: Values = {node: enter(arrays[slot]) if enter else arrays[slot] for node, slot, enter in sources}
@@ -116,8 +116,8 @@ class Program:
     def _touched(self, step: Group | Reshape) -> list[Node]:
         if isinstance(step, Reshape):
             return [step.base, step]
-        launch: Launch = self.kernels[step]
-        return [*(port.node for port in launch.inputs + launch.outputs), *launch.changed]
+        call: KernelCall = self.kernels[step]
+        return [*(port.node for port in call.inputs + call.outputs), *call.changed]
 
     def _last_uses(self) -> list[list[Node]]:
         """For each step, the arrays that no later one needs."""
@@ -128,18 +128,18 @@ class Program:
         return [finished[step] for step in self.steps]
 
 
-def source_node(slot: int, operand: Operand) -> Source:
+def source_node(slot: int, operand: Operand) -> SourceNode:
     """Good for its shape and dtype, before it is known where it will be used."""
     return _source(slot, operand, operand.device is not None)[0]
 
 
-def _source(slot: int, operand: Operand, cuda: bool) -> tuple[Source, Callable[[Any], Any] | None]:
+def _source(slot: int, operand: Operand, cuda: bool) -> tuple[SourceNode, Callable[[Any], Any] | None]:
     """The node, and what turns the caller's array into one that kernels can read."""
     dtype = number_type(operand.dtype)
 
-    def node(strides: tuple[int, ...], alignment: int, by_value: bool = False) -> Source:
+    def node(strides: tuple[int, ...], alignment: int, by_value: bool = False) -> SourceNode:
         steps = tuple(stride // dtype.itemsize for stride in strides)
-        return Source(operand.shape, dtype, steps, slot, alignment, by_value, weak=operand.weak)
+        return SourceNode(operand.shape, dtype, steps, slot, alignment, by_value, weak=operand.weak)
 
     if operand.device is None and not operand.shape:
         return node((), 1, by_value=True), None if operand.weak else lambda value: dtype.type(np.asarray(value)[()])
