@@ -161,6 +161,17 @@ def isfinite(a: Value) -> Value:
     return absolute(a) < math.inf if a.kind == "f" else a.equals(a)
 
 
+def shift_left(a: Value, count: Value) -> Value:
+    """To LLVM, a shift by the width or more is poison."""
+    within = count & a.bits - 1
+    return (a << within).where(within.equals(count), a.like(0))
+
+
+def shift_right(a: Value, count: Value) -> Value:
+    within = count & a.bits - 1
+    return (a >> within).where(within.equals(count), a >> a.bits - 1 if a.kind == "i" else a.like(0))
+
+
 def ldexp(a: Value, exponent: Value) -> Value:
     limit = 1 << 16  # beyond every float's range, and within C's int
     return a.math("ldexp", exponent.unless(exponent > limit, limit).unless(exponent < -limit, -limit).resized("int32"))
@@ -194,9 +205,8 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "bitor": operator.or_,
     "bitxor": operator.xor,
     "invert": operator.invert,
-    # A shift by the width or more gives an unspecified value, but to LLVM it would poison all that follows.
-    "shl": lambda a, b: a << (b & a.bits - 1),
-    "shr": lambda a, b: a >> (b & a.bits - 1),
+    "shl": shift_left,
+    "shr": shift_right,
     "lt": less,
     "le": lambda a, b: less(a, b, operator.le),
     "gt": lambda a, b: less(b, a),

@@ -19,7 +19,8 @@ from gufunc.ir.nodes import BOOL, INDEX, Const, Expr, Op
 # all three keep `p` on a tie.
 ARITHMETIC = frozenset("add sub mul div floordiv mod pow neg fma max min maximum minimum fmax fmin conj".split())
 
-# On integers, and the first four on bools too. Both arguments are evaluated.
+# On integers, and the first four on bools too. Both arguments are evaluated. A shift by a negative count, or by the
+# width or more, moves every bit out.
 BITWISE = frozenset("bitand bitor bitxor invert shl shr".split())
 
 # On float32 and float64, as C's functions of these names; cmath's functions also take complex numbers.
