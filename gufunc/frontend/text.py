@@ -54,7 +54,15 @@ def throw(code: Emitter, error: Value, located: bool = False) -> None:
     if not isinstance(error, Raised):
         raise code.outside(f"only an exception can be raised, not {describe(error)}")
     arguments = (joined(code, [*error.arguments, quoting("", code.line)]),) if located else error.arguments
-    known = [scalars.constant(each) for each in arguments]
-    texts = [as_text(code, each) if number is None else Text((number,)) for each, number in zip(arguments, known)]
+    texts = [_argument(code, each) for each in arguments]
     action = Raise(error.exception, tuple(text.pieces for text in texts))
     code.fail(action, tuple(each for text in texts for each in text.numbers))
+
+
+def _argument(code: Emitter, value: Value) -> Text:
+    """An argument of an exception. A number stays one, and so does None."""
+    if (known := scalars.constant(value)) is not None or value is None:
+        return Text((known,))
+    text = as_text(code, value)
+    is_formatted = len(text.pieces) == 1 and text.numbers and not isinstance(value, Scalar)
+    return Text(("", *text.pieces), text.numbers) if is_formatted else text

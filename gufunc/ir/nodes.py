@@ -22,6 +22,7 @@ class Line(NamedTuple):
     file: str
     number: int
     text: str
+    function: str | None = None  # the library function that the line calls, such as "np.sort", if the code is its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,8 +185,8 @@ class Slot(NamedTuple):
 class Raise:
     """Records an error and goes on: an `Exit` from the whole kernel follows it.
 
-    Each of the exception's arguments is a tuple of pieces. A single piece that is not a `Slot` is passed as it is,
-    and anything else is joined into a string. In a `Program`, the row's number comes before the effect's arguments.
+    Each of the exception's arguments is a tuple of pieces. A single piece, or the number in a single `Slot`, is passed
+    as it is, and several are joined into a string. In a `Program`, the row's number precedes the effect's arguments.
     """
 
     exception: type[BaseException]

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from gufunc.backend.listing import PAYLOAD_BITS, PAYLOADS_PER_WORD, Site, words
-from gufunc.ir.nodes import Print, Raise, Slot
+from gufunc.ir import messages
+from gufunc.ir.nodes import Print, Raise
 
 
 def error(sites: Sequence[Site], record: np.ndarray) -> BaseException:
@@ -18,12 +19,12 @@ def error(sites: Sequence[Site], record: np.ndarray) -> BaseException:
     site, groups = sites[number], zip(*[iter(payloads)] * PAYLOADS_PER_WORD)
     values = _numbers(site, [sum(part << PAYLOAD_BITS * k for k, part in enumerate(group)) for group in groups])
     assert isinstance(site.action, Raise)
-    return site.action.exception(*(_argument(pieces, values) for pieces in site.action.arguments))
+    return messages.exception(site.action, values)
 
 
 def printed(site: Site, given: Sequence[int]) -> str:
     assert isinstance(site.action, Print)
-    return _text(site.action.pieces, _numbers(site, given))
+    return messages.text(site.action.pieces, _numbers(site, given))
 
 
 def _numbers(site: Site, given: Sequence[int]) -> Iterator[Any]:
@@ -32,11 +33,3 @@ def _numbers(site: Site, given: Sequence[int]) -> Iterator[Any]:
     for dtype in site.dtypes:
         data = b"".join(next(remaining).to_bytes(min(dtype.itemsize, 8), sys.byteorder) for _ in range(words((dtype,))))
         yield np.frombuffer(data, dtype).item()
-
-
-def _text(pieces: Sequence[Any], values: Iterator[Any]) -> str:
-    return "".join(format(next(values), piece.spec) if isinstance(piece, Slot) else str(piece) for piece in pieces)
-
-
-def _argument(pieces: Sequence[Any], values: Iterator[Any]) -> Any:
-    return pieces[0] if len(pieces) == 1 and not isinstance(pieces[0], Slot) else _text(pieces, values)
