@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from gufunc.analysis.facts import Facts
 from gufunc.ir.affine import Polynomial, polynomial
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Body, Buffer, Effect, Expr, For, If, Raise, Store, Var, While
 from gufunc.ir.walk import assigned, breaks, loads, operands, read, statements, variables
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from gufunc.analysis.accesses import Access, by_buffer
-from gufunc.analysis.facts import Facts
 from gufunc.ir.affine import plus, polynomial
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Expr, For, Var
 from gufunc.ir.walk import assigned, loads, substitute, variables
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gufunc.analysis.facts import Facts
 from gufunc.ir import walk
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Assign, Body, Expr, For, If, Op, Stmt, Store, Var, While
 from gufunc.ir.ops import LAZY
 

@@ -82,7 +82,7 @@ class Matcher:
             return Match(Fold("flag", (var,), (var,), (_other(var),), (take,), idempotent=True), updates, inputs)
         at = self._at(var)
         fold = _selection("last value", (var, at), op("gt", _other(at), at))
-        return Match(fold, updates, inputs, (Assign(at, NEVER),), self._stamped(updates, at))
+        return Match(fold, updates, inputs, (Assign(at, NEVER),), self._positioned(updates, at))
 
     def _linear(self, var: Var, updates: list[Site]) -> Match | None:
         """`s = a * s + b`. Integers wrap alike in any grouping, but powers of a float `a` may overflow or vanish."""
@@ -134,7 +134,7 @@ class Matcher:
             )
         wins, holds = preference.prefers(other, best), preference.prefers(best, other)
         fold = _selection("extreme", (best, *along, at), op("select", op("gt", _other(at), at), wins, op("not", holds)))
-        match = Match(fold, branches + assignments, inputs, (Assign(at, NEVER),), self._stamped(updates, at))
+        match = Match(fold, branches + assignments, inputs, (Assign(at, NEVER),), self._positioned(updates, at))
         if floats and not extremes.regroups(preference.table(True)):
             match.hazardous, match.setup = True, (*match.setup, self._warn(op("isnan", best)))
             for update in updates:  # a NaN does harm only where it is taken, and a comparison takes it always or never
@@ -180,7 +180,7 @@ class Matcher:
     def _at(self, var: Var) -> Var:
         return Var(f"{var.name}.{self.position.name}", INDEX)
 
-    def _stamped(self, updates: list[Site], at: Var) -> dict[int, Body]:
+    def _positioned(self, updates: list[Site], at: Var) -> dict[int, Body]:
         return {id(site.statement): (site.statement, Assign(at, self.position)) for site in updates}
 
     def _warn(self, test: Expr) -> Stmt:

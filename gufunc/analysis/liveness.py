@@ -46,7 +46,7 @@ class Liveness:
                 return replace(statement, then=then, orelse=orelse) if then or orelse else None, live_then | live_else
             case For():
                 for fold in statement.folds or ():
-                    live |= variables(fold.bins.count, *fold.bins.homes) if fold.bins else set(fold.state)
+                    live |= variables(fold.bins.count, *fold.bins.storage) if fold.bins else set(fold.state)
                 body, top = self._repeat(statement.body, live, live)
                 return (
                     (replace(statement, body=body), top - {statement.counter}) if _matters(body, live) else (None, live)

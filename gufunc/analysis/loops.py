@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from gufunc.analysis.accesses import accesses, by_buffer
 from gufunc.analysis.dependence import conflicts
 from gufunc.analysis.extremes import as_branches
-from gufunc.analysis.facts import Facts
 from gufunc.analysis.flow import Flow, sites
 from gufunc.analysis.folds import NEVER, Match, Matcher, Serial, any_of, label
 from gufunc.analysis.liveness import Liveness, computing, exposed
 from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus, times
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import (
     BOOL,
     INDEX,
@@ -191,15 +191,15 @@ def _binned(match: Match, element: Load, body: Body, buffers: Mapping[str, Buffe
     state, counter = match.fold.state, Var(f"{match.fold.state[0].name}.index", INDEX)
     flat: Expr = const(0)
     count: Expr = const(1)
-    home: list[Expr] = []
+    place: list[Expr] = []
     for index, length in zip(reversed(element.index), reversed(buffers[element.buffer].shape)):
         above = op("idiv", counter, op("max", count, 1))
         flat, count = plus(flat, times(index, count)), times(count, length)
-        outermost = len(home) == len(element.index) - 1
-        home.insert(0, above if outermost else minus(above, times(op("idiv", above, op("max", length, 1)), length)))
+        outermost = len(place) == len(element.index) - 1
+        place.insert(0, above if outermost else minus(above, times(op("idiv", above, op("max", length, 1)), length)))
     cells = {var: Load(var.name, (flat,), var.dtype) for var in state}
-    homes = (replace(element, index=tuple(home)), NEVER)[: len(state)]
-    bins = Bins(tuple(var.name for var in state), count, counter, homes)
+    storage = (replace(element, index=tuple(place)), NEVER)[: len(state)]
+    bins = Bins(tuple(var.name for var in state), count, counter, storage)
     match.fold, match.setup = replace(match.fold, bins=bins), ()
 
     def store(statement: Stmt) -> Body:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from gufunc.analysis.accesses import Access, by_buffer
 from gufunc.analysis.coverage import overwritten
-from gufunc.analysis.facts import Facts
 from gufunc.analysis.liveness import exposed
 from gufunc.ir import ops, walk
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Assign, Body, Buffer, Effect, Expr, For, Kernel, Load, Op, Space, Store, Var, While, size
 from gufunc.options import Options
 from gufunc.transform.simplify import tidy

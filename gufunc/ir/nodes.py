@@ -102,14 +102,14 @@ class If(Statement):
 class Bins:
     """Makes a fold one of `count` like folds, of which each iteration picks some by index.
 
-    The loop's body keeps the k-th state variable in `buffers[k]`. Between loops, bin `counter` has it in `homes[k]`,
+    The loop's body keeps the k-th state variable in `buffers[k]`. Between loops, bin `counter` has it in `storage[k]`,
     or starts from that value if it is a constant.
     """
 
     buffers: tuple[str, ...]
     count: Expr
     counter: Var
-    homes: tuple[Load | Const, ...]
+    storage: tuple[Load | Const, ...]
 
 
 @dataclass(frozen=True)

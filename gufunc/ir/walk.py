@@ -96,9 +96,9 @@ def assigned(body: Body) -> set[Var]:
 
 
 def binned(body: Body) -> set[str]:
-    """The buffers that parallel loops read and write as the homes of bins, which no statement shows."""
+    """The buffers that parallel loops read and write as the storage of bins, which no statement shows."""
     folds = (fold for loop in loops(body) for fold in loop.folds or ())
-    return {home.buffer for fold in folds if fold.bins for home in fold.bins.homes if isinstance(home, Load)}
+    return {place.buffer for fold in folds if fold.bins for place in fold.bins.storage if isinstance(place, Load)}
 
 
 def written(body: Body) -> set[str]:

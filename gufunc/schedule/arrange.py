@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from gufunc.analysis.coverage import overwritten
-from gufunc.analysis.facts import Facts
 from gufunc.ir import walk
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Expr, Kernel, Program, Var
 from gufunc.ir.ops import const
 from gufunc.schedule.choose import Chooser
@@ -54,7 +54,7 @@ def arrange(
         program = chooser.program(schedule)
     except Inapplicable as reason:
         raise ValueError(f"{kernel.name}: the schedule '{schedule}' does not apply to this call: {reason}") from None
-    return Arrangement(program, chooser.parameters(schedule), schedule, _overwritten(chooser), notes(chooser.row))
+    return Arrangement(program, chooser.parameters(schedule), schedule, _overwritten(chooser), notes(chooser.kernel))
 
 
 def candidates(kernel: Kernel, geometry: Geometry, machine: Machine, *, strict: bool = False) -> tuple[Schedule, ...]:
@@ -65,8 +65,8 @@ def candidates(kernel: Kernel, geometry: Geometry, machine: Machine, *, strict: 
 
 def _chooser(kernel: Kernel, geometry: Geometry, machine: Machine, strict: bool) -> Chooser:
     call, values = classify(kernel, geometry)
-    row = prepare(kernel, call, values, machine.cuda and not strict, strict)
-    return (CudaChooser if machine.cuda else CpuChooser)(row, call, values, machine)
+    prepared = prepare(kernel, call, values, machine.cuda and not strict, strict)
+    return (CudaChooser if machine.cuda else CpuChooser)(prepared, call, values, machine)
 
 
 def _applies(chooser: Chooser, schedule: Schedule) -> bool:
@@ -79,8 +79,8 @@ def _applies(chooser: Chooser, schedule: Schedule) -> bool:
 
 def _overwritten(chooser: Chooser) -> frozenset[str]:
     """At the call's own sizes, which also settles how computed ones such as `n - 1` relate."""
-    row, facts = chooser.row, Facts()
+    kernel, facts = chooser.kernel, Facts()
     sizes: dict[Var, Expr] = {each.var: const(chooser.values[each.var.name]) for each in chooser.call.sizes}
     for var, value in sizes.items():
         facts = facts.given(var, value, value)
-    return overwritten(tidy(walk.substitute_all(row.body, sizes), facts), row.operands, facts)
+    return overwritten(tidy(walk.substitute_all(kernel.body, sizes), facts), kernel.operands, facts)

@@ -11,7 +11,7 @@ from gufunc.schedule.classes import CallClass
 from gufunc.schedule.cost import Estimator
 from gufunc.schedule.geometry import Machine
 from gufunc.schedule.operands import bind_operands
-from gufunc.schedule.prepare import Row
+from gufunc.schedule.prepare import PreparedKernel
 from gufunc.schedule.schedule import Schedule
 from gufunc.transform.bind import ROWS
 from gufunc.transform.memory import volume
@@ -20,10 +20,10 @@ _FEWEST_ADJACENT = 8  # rows side by side that fill a sector, or a vector
 
 
 class Chooser(abc.ABC):
-    def __init__(self, row: Row, call: CallClass, values: dict[str, int], machine: Machine) -> None:
-        self.row, self.call, self.values, self.machine = row, call, values, machine
-        self.rows, self.memory = values[ROWS.name], bind_operands(row, call).memory
-        self.estimator = Estimator(row, self.memory, values, machine)
+    def __init__(self, kernel: PreparedKernel, call: CallClass, values: dict[str, int], machine: Machine) -> None:
+        self.kernel, self.call, self.values, self.machine = kernel, call, values, machine
+        self.rows, self.memory = values[ROWS.name], bind_operands(kernel, call).memory
+        self.estimator = Estimator(kernel, self.memory, values, machine)
 
     @abc.abstractmethod
     def schedules(self) -> Iterator[Schedule]:
@@ -47,7 +47,7 @@ class Chooser(abc.ABC):
     def rows_adjacent(self) -> bool:
         """Whether most of the elements belong to operands whose rows lie side by side."""
         weights = {True: 0, False: 0}
-        for buffer, operand in zip(self.row.operands, self.call.operands):
+        for buffer, operand in zip(self.kernel.operands, self.call.operands):
             if buffer.shape and any(stride != const(0) for stride in operand.loop_strides):
                 step = abs(self.estimator.value(operand.loop_strides[-1]) or 0)
                 along = min(abs(self.estimator.value(stride) or step) for stride in operand.core_strides)

@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gufunc.analysis.facts import Facts
 from gufunc.ir import walk
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import INDEX, Buffer, Call, Const, Effect, Expr, Kernel, Space, Var, size
 from gufunc.ir.ops import const
 from gufunc.schedule.geometry import Geometry, Placement

@@ -13,10 +13,10 @@ from gufunc.ir.affine import polynomial
 from gufunc.ir.evaluate import evaluate
 from gufunc.ir.nodes import Body, Expr, Fold, For, If, Load, Space, Stmt, Store, Var, While
 from gufunc.schedule.geometry import Machine
-from gufunc.schedule.prepare import Row
+from gufunc.schedule.prepare import PreparedKernel
 from gufunc.transform.jam import can_jam
 from gufunc.transform.memory import WARP, Memory, volume
-from gufunc.transform.reorder import nest
+from gufunc.transform.parallelise import nest
 from gufunc.transform.stage import LONGEST_WHOLE
 
 # In instructions. These rank schedules, and are no timings.
@@ -31,22 +31,22 @@ _UNKNOWN_TRIPS = 32
 
 
 @dataclass(frozen=True)
-class Plan:
+class Estimate:
     cost: float = 0  # of one thread
     depths: Mapping[Var, int] = field(default_factory=dict)  # as `parallelise` takes them
     trips: Mapping[Var, int] = field(default_factory=dict)  # of each of those
 
-    def __add__(self, other: Plan) -> Plan:
-        return Plan(self.cost + other.cost, {**self.depths, **other.depths}, {**self.trips, **other.trips})
+    def __add__(self, other: Estimate) -> Estimate:
+        return Estimate(self.cost + other.cost, {**self.depths, **other.depths}, {**self.trips, **other.trips})
 
-    def times(self, factor: float) -> Plan:
-        return Plan(self.cost * factor, self.depths, self.trips)
+    def times(self, factor: float) -> Estimate:
+        return Estimate(self.cost * factor, self.depths, self.trips)
 
 
 class Estimator:
-    def __init__(self, row: Row, memory: Memory, values: Mapping[str, int], machine: Machine) -> None:
-        self.row, self.memory, self.machine = row, memory, machine
-        self._plans: dict[tuple[int, bool], Plan] = {}
+    def __init__(self, kernel: PreparedKernel, memory: Memory, values: Mapping[str, int], machine: Machine) -> None:
+        self.kernel, self.memory, self.machine = kernel, memory, machine
+        self._estimates: dict[tuple[int, bool], Estimate] = {}
         self._values = dict(values)
 
     @functools.cached_property
@@ -55,7 +55,7 @@ class Estimator:
 
         They do not count beside a scratch matrix, as in a solver: the work is there, and threads interleave it.
         """
-        used = [self.row.buffers[name] for name in by_buffer(self.row.body)]
+        used = [self.kernel.buffers[name] for name in by_buffer(self.kernel.body)]
         large = [b for b in used if len(b.shape) > 1 and (self.value(volume(b.shape).expr) or 0) > LONGEST_WHOLE]
         if any(buffer.space == Space.SCRATCH for buffer in large):
             return set()
@@ -63,13 +63,13 @@ class Estimator:
 
     def alone(self, body: Body | None = None) -> float:
         """The cost of a row, or of part of it, to one thread whose neighbours have the next rows."""
-        return self._serial(self.row.body if body is None else body, None)
+        return self._serial(self.kernel.body if body is None else body, None)
 
-    def shared(self, lanes: int, outermost: bool = False) -> Plan:
+    def shared(self, lanes: int, outermost: bool = False) -> Estimate:
         """The cheapest way for `lanes` to share a row. With `outermost`, outer loops win whatever they cost."""
-        if (lanes, outermost) not in self._plans:
-            self._plans[lanes, outermost] = self._body(self.row.body, lanes, self.machine.cuda, outermost)
-        return self._plans[lanes, outermost]
+        if (lanes, outermost) not in self._estimates:
+            self._estimates[lanes, outermost] = self._body(self.kernel.body, lanes, self.machine.cuda, outermost)
+        return self._estimates[lanes, outermost]
 
     def trips(self, loop: For) -> int:
         """Also puts the loop's counter in the middle of its range, for the loops inside it."""
@@ -82,35 +82,35 @@ class Estimator:
         known = all(var.name in self._values for var in walk.variables(expression)) and not walk.loads(expression)
         return int(evaluate(expression, self._values)) if known else None
 
-    def _body(self, body: Body, lanes: int, top: bool, outermost: bool) -> Plan:
-        plan = Plan()
+    def _body(self, body: Body, lanes: int, top: bool, outermost: bool) -> Estimate:
+        estimate = Estimate()
         for statement in body:
             if isinstance(statement, For):
-                plan += self._loop(statement, lanes, top, outermost)
+                estimate += self._loop(statement, lanes, top, outermost)
             else:
                 inner = (
                     self._body(b, lanes, top and isinstance(statement, If), outermost) for b in walk.bodies(statement)
                 )
-                plan += sum(inner, Plan(_STATEMENT + len(_elements(statement)))).times(
+                estimate += sum(inner, Estimate(_STATEMENT + len(_elements(statement)))).times(
                     _UNKNOWN_TRIPS if isinstance(statement, While) else 1
                 )
-        return plan
+        return estimate
 
-    def _loop(self, loop: For, lanes: int, top: bool, outermost: bool) -> Plan:
+    def _loop(self, loop: For, lanes: int, top: bool, outermost: bool) -> Estimate:
         trips = self.trips(loop)
         serial = self._body(loop.body, lanes, False, outermost).times(trips)
-        folds = self.row.verdicts[loop.counter].folds
+        folds = self.kernel.verdicts[loop.counter].folds
         if not self.fits(folds, lanes):
             return serial
         options, trips = [], 1
-        loops = nest(loop, self.row.verdicts)
+        loops = nest(loop, self.kernel.verdicts)
         if not self.machine.cuda:
             loops = loops[:1] if can_jam(loop.body, loop.counter) else []
         for depth, inner in enumerate(loops, 1):
             trips *= self.trips(inner)
             each = self._serial(inner.body, inner.counter) + _JOINED * (depth - 1) + _SCAN * any(f.scan for f in folds)
             cost = math.ceil(trips / lanes) * each + _MERGE[self.machine.cuda] * len(folds) + _BIN * self.bins(folds)
-            options.append(Plan(cost, {loop.counter: depth}, {loop.counter: trips}))
+            options.append(Estimate(cost, {loop.counter: depth}, {loop.counter: trips}))
         if options and top and outermost:
             return options[-1]
         if not (options and top) or serial.depths:

@@ -13,13 +13,13 @@ from gufunc.ir.ops import THREAD, const
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.classes import CallClass
 from gufunc.schedule.operands import bind_operands
-from gufunc.schedule.prepare import Row
+from gufunc.schedule.prepare import PreparedKernel
 from gufunc.schedule.schedule import SERIAL, Kind, Schedule
-from gufunc.transform.bind import ROW, ROWS, SEATS, keep_private, place_scratch
+from gufunc.transform.bind import ROW, ROWS, SLOTS, keep_private, place_scratch
 from gufunc.transform.cut import CHUNKS, cut, in_chunks, outside_loops
 from gufunc.transform.jam import is_uniform
 from gufunc.transform.memory import Inapplicable
-from gufunc.transform.reorder import parallelise
+from gufunc.transform.parallelise import parallelise
 from gufunc.transform.tasks import LANE, MOST_UNROLLED_ROWS, RUN_ROWS, TASK_RUNS, WITHIN, piece_tasks, row_tasks
 from gufunc.transform.tile import find_nest
 from gufunc.transform.vectorise import has_panels, vectorise
@@ -37,13 +37,13 @@ _PRIVATE_BYTES = 16384  # of scratch on the stack
 
 class CpuChooser(Chooser):
     def schedules(self) -> Iterator[Schedule]:
-        plan, alone = self.estimator.shared(_VECTOR), self.estimator.alone()
+        estimate, alone = self.estimator.shared(_VECTOR), self.estimator.alone()
         adjacent, serial = Schedule(Kind.TOGETHER, _ADJACENT_ROWS), Schedule(Kind.TOGETHER, _SERIAL_ROWS)
         if self.rows_adjacent():
             yield serial if self._has_scratch() else adjacent
         if self.rows < _FEW_ROWS and alone > 4 * _TASK_COST and self.is_most_work(self._outermost()):
             yield Schedule(Kind.PIECES)
-        if plan.cost > alone / 2 and self.rows >= _SERIAL_ROWS and self._longest_loop() > 2 * _VECTOR:
+        if estimate.cost > alone / 2 and self.rows >= _SERIAL_ROWS and self._longest_loop() > 2 * _VECTOR:
             yield serial
         yield from (Schedule(Kind.VECTORS), SERIAL, serial, adjacent, Schedule(Kind.PIECES))
 
@@ -51,14 +51,14 @@ class CpuChooser(Chooser):
         vectors = tuple(self.estimator.shared(_VECTOR).depths) if schedule.kind in (Kind.VECTORS, Kind.PIECES) else ()
         pieces = tuple(loop.counter for loop in self._outermost()) if schedule.kind == Kind.PIECES else ()
         if schedule.kind == Kind.TOGETHER:
-            effects = any(isinstance(statement, Effect) for statement in walk.statements(self.row.body))
-            applies = not effects and _loops_together(self.row.body, walk.assigned(self.row.body))
+            effects = any(isinstance(statement, Effect) for statement in walk.statements(self.kernel.body))
+            applies = not effects and _loops_together(self.kernel.body, walk.assigned(self.kernel.body))
             applies &= schedule.lanes <= MOST_UNROLLED_ROWS or not self._has_scratch()
         else:
             applies = bool(pieces if schedule.kind == Kind.PIECES else vectors) or schedule == SERIAL
         if not applies:
             raise Inapplicable("no loop suits it on the CPU")
-        return _build(self.row, self.call, schedule, vectors, pieces, not self.rows_adjacent())
+        return _build(self.kernel, self.call, schedule, vectors, pieces, not self.rows_adjacent())
 
     def parameters(self, schedule: Schedule) -> dict[str, int]:
         cost, line = max(1, self.estimator.alone()), self.values[self.call.loop_shape[-1].name]
@@ -69,7 +69,7 @@ class CpuChooser(Chooser):
         elif schedule.lanes > 1:
             run = schedule.lanes * (rows // schedule.lanes | 1)  # odd, or the parts would compete for cache sets
         return self.values | {
-            SEATS.name: self.machine.processors,
+            SLOTS.name: self.machine.processors,
             RUN_ROWS.name: run,
             TASK_RUNS.name: max(1, rows // min(run, line)),
             CHUNKS.name: max(_FEWEST_CHUNKS, min(_MOST_CHUNKS, math.ceil(cost / _TASK_COST))),
@@ -77,15 +77,15 @@ class CpuChooser(Chooser):
 
     def _outermost(self) -> list[For]:
         """The outermost loops that tasks can share without reading anything twice."""
-        verdicts = [self.row.verdicts[loop.counter] for loop in outside_loops(self.row.body)]
+        verdicts = [self.kernel.verdicts[loop.counter] for loop in outside_loops(self.kernel.body)]
         return [v.loop for v in verdicts if v.parallel and not any(fold.scan or fold.bins for fold in v.folds)]
 
     def _longest_loop(self) -> int:
-        return max((self.estimator.trips(loop) for loop in walk.loops(self.row.body)), default=0)
+        return max((self.estimator.trips(loop) for loop in walk.loops(self.kernel.body)), default=0)
 
     def _has_scratch(self) -> bool:
-        used = walk.read(self.row.body) | walk.written(self.row.body)
-        return any(self.row.buffers[name].space == Space.SCRATCH for name in used)
+        used = walk.read(self.kernel.body) | walk.written(self.kernel.body)
+        return any(self.kernel.buffers[name].space == Space.SCRATCH for name in used)
 
 
 def _loops_together(body: Body, changing: set[Var]) -> bool:
@@ -96,23 +96,28 @@ def _loops_together(body: Body, changing: set[Var]) -> bool:
 
 @functools.lru_cache(maxsize=512)
 def _build(
-    row: Row, call: CallClass, schedule: Schedule, vectors: tuple[Var, ...], pieces: tuple[Var, ...], apart: bool
+    kernel: PreparedKernel,
+    call: CallClass,
+    schedule: Schedule,
+    vectors: tuple[Var, ...],
+    pieces: tuple[Var, ...],
+    apart: bool,
 ) -> Program:
-    binding = bind_operands(row, call, WITHIN)
-    memory, line, together = binding.memory, call.loop_shape[-1], schedule.lanes
-    body = parallelise(row.body, dict.fromkeys(vectors + pieces, 1), row.verdicts)
-    nests = [find_nest(loop, row.verdicts, memory) for loop in walk.loops(row.body)] if vectors else []
+    builder = bind_operands(kernel, call, WITHIN)
+    memory, line, together = builder.memory, call.loop_shape[-1], schedule.lanes
+    body = parallelise(kernel.body, dict.fromkeys(vectors + pieces, 1), kernel.verdicts)
+    nests = [find_nest(loop, kernel.verdicts, memory) for loop in walk.loops(kernel.body)] if vectors else []
     panels = {found.rows.counter: found for found in nests if found and has_panels(found, memory)}
     if schedule.kind != Kind.PIECES:
         if together == 1:
             keep_private(memory, _PRIVATE_BYTES)
-        seat = plus(times(THREAD, together), LANE if together > 1 else 0)
-        sizes = place_scratch(memory, seat, times(SEATS, together), apart=True)
-        launch = row_tasks(vectorise(body, vectors, panels, memory), binding, line, together, apart)
-        return binding.program(row.name, [launch], sizes)
+        slot = plus(times(THREAD, together), LANE if together > 1 else 0)
+        sizes = place_scratch(memory, slot, times(SLOTS, together), apart=True)
+        launch = row_tasks(vectorise(body, vectors, panels, memory), builder, line, together, apart)
+        return builder.program(kernel.name, [launch], sizes)
     # The serial loop that redoes a row has the counter of its parallel twin.
     loops = [loop for loop in outside_loops(body) if loop.counter in pieces and loop.folds is not None]
-    stages = cut(
+    phases = cut(
         body,
         loops,
         lambda loop: in_chunks(
@@ -121,5 +126,5 @@ def _build(
         memory,
     )
     sizes = place_scratch(memory, ROW, ROWS)
-    launches = [piece_tasks(vectorise(s.body, vectors, panels, memory), binding, s.pieces or const(1)) for s in stages]
-    return binding.program(row.name, launches, sizes)
+    launches = [piece_tasks(vectorise(s.body, vectors, panels, memory), builder, s.pieces or const(1)) for s in phases]
+    return builder.program(kernel.name, launches, sizes)

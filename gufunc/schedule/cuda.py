@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from gufunc.ir import walk
 from gufunc.ir.nodes import For, Program, Space
 from gufunc.schedule.choose import Chooser
-from gufunc.schedule.cost import Plan
+from gufunc.schedule.cost import Estimate
 from gufunc.schedule.cuda_recipes import build
 from gufunc.schedule.schedule import SERIAL, TILE_SIDES, Kind, Schedule
-from gufunc.transform.bind import SEATS
+from gufunc.transform.bind import SLOTS
 from gufunc.transform.cut import CHUNKS, outside_loops
 from gufunc.transform.hold import MOST_HELD, reused
 from gufunc.transform.memory import WARP, Inapplicable, volume
-from gufunc.transform.reorder import parallelise
+from gufunc.transform.parallelise import parallelise
 from gufunc.transform.streams import widest
 from gufunc.transform.tile import Nest, find_nest
 
@@ -80,7 +80,7 @@ class CudaChooser(Chooser):
     def program(self, schedule: Schedule) -> Program:
         if schedule.kind in (Kind.VECTORS, Kind.TOGETHER, Kind.PIECES):
             raise Inapplicable("it is for the CPU")
-        depths = dict(self._plan(schedule).depths)
+        depths = dict(self._estimate(schedule).depths)
         if schedule.kind == Kind.TILES:
             inside = walk.assigned(tuple(self._nests))
             depths = {counter: depth for counter, depth in depths.items() if counter not in inside}
@@ -91,23 +91,23 @@ class CudaChooser(Chooser):
             raise Inapplicable("no outermost map has inner loops for lanes to share")
         if not depths and schedule.kind not in (Kind.SERIAL, Kind.STAGED):
             raise Inapplicable("no loop is parallel")
-        return build(self.row, self.call, schedule, tuple(depths.items()), self.machine)
+        return build(self.kernel, self.call, schedule, tuple(depths.items()), self.machine)
 
     def parameters(self, schedule: Schedule) -> dict[str, int]:
-        return self.values | {SEATS.name: self._seats(schedule), CHUNKS.name: self._chunks(schedule)}
+        return self.values | {SLOTS.name: self._slots(schedule), CHUNKS.name: self._chunks(schedule)}
 
-    def _plan(self, schedule: Schedule) -> Plan:
+    def _estimate(self, schedule: Schedule) -> Estimate:
         if schedule.kind in (Kind.SERIAL, Kind.STAGED):
-            return Plan()
+            return Estimate()
         if schedule.kind == Kind.BANDS:  # an iteration of a band occupies all lanes
             trips = {loop.counter: self.estimator.trips(loop) * schedule.lanes for loop in self._bands(schedule.lanes)}
-            return self.estimator.shared(schedule.lanes) + Plan(0, dict.fromkeys(trips, 1), trips)
+            return self.estimator.shared(schedule.lanes) + Estimate(0, dict.fromkeys(trips, 1), trips)
         return self.estimator.shared(schedule.lanes, schedule.kind != Kind.LANES)
 
     def _bands(self, lanes: int) -> list[For]:
         """The outermost maps in which `lanes` do best to share inner loops, as in a matrix times a vector."""
         shared = self.estimator.shared(lanes).depths.keys()
-        verdicts = (self.row.verdicts[loop.counter] for loop in outside_loops(self.row.body))
+        verdicts = (self.kernel.verdicts[loop.counter] for loop in outside_loops(self.kernel.body))
         return [v.loop for v in verdicts if v.parallel and not v.folds and shared & walk.assigned(v.loop.body)]
 
     def _best_bands(self) -> Schedule | None:
@@ -115,18 +115,18 @@ class CudaChooser(Chooser):
 
         def time(schedule: Schedule) -> float:
             threads = max(1, self._outermost_trips(schedule))
-            return self._time(self._plan(schedule).cost * schedule.lanes / threads, threads)
+            return self._time(self._estimate(schedule).cost * schedule.lanes / threads, threads)
 
         fitting = [n for n in (8, WARP, _BLOCK) if n <= self._most_lanes and self.is_most_work(self._bands(n))]
         best = min((Schedule(Kind.BANDS, lanes) for lanes in fitting), key=time, default=None)
-        idle = best and self.rows * best.lanes < self.busy and self._plan(best).cost > _LONGEST_CHAIN
+        idle = best and self.rows * best.lanes < self.busy and self._estimate(best).cost > _LONGEST_CHAIN
         return best if idle else None
 
     @functools.cached_property
     def _nests(self) -> dict[For, Nest]:
         """Those of the same shape as the costliest, which comes first."""
-        loops = sorted(outside_loops(self.row.body), key=lambda loop: -self.estimator.alone((loop,)))
-        nests = {loop: found for loop in loops if (found := find_nest(loop, self.row.verdicts, self.memory))}
+        loops = sorted(outside_loops(self.kernel.body), key=lambda loop: -self.estimator.alone((loop,)))
+        nests = {loop: found for loop in loops if (found := find_nest(loop, self.kernel.verdicts, self.memory))}
         return {loop: found for loop, found in nests.items() if found.flat == next(iter(nests.values())).flat}
 
     def _preferred(self) -> Iterator[Schedule]:
@@ -164,12 +164,12 @@ class CudaChooser(Chooser):
     def _most_lanes(self) -> int:
         """Scans and bins stay within a warp, and many bins fit in shared memory only for fewer lanes."""
         counters = {**self.estimator.shared(2).depths, **self.estimator.shared(WARP).depths}
-        folds = [self.row.verdicts[counter].folds for counter in counters]
+        folds = [self.kernel.verdicts[counter].folds for counter in counters]
         return next(n for n in (_MOST_LANES, WARP, 16, 8, 4, 2) if all(self.estimator.fits(each, n) for each in folds))
 
     def _lanes(self, span: int) -> int:
         lanes = next((lanes for longest, lanes in _LANES if span <= longest), _BLOCK)
-        body = parallelise(self.row.body, self.estimator.shared(lanes).depths, self.row.verdicts)
+        body = parallelise(self.kernel.body, self.estimator.shared(lanes).depths, self.kernel.verdicts)
         parallel = [loop for loop in walk.loops(body) if loop.folds is not None]
         if span >= _SHORT and any(widest(loop, self.memory, self.memory.facts) == 1 for loop in parallel):
             lanes = max(lanes, WARP)  # without wide accesses, fewer lanes would use only part of each sector
@@ -181,26 +181,28 @@ class CudaChooser(Chooser):
         return lanes
 
     def _team(self, lanes: int) -> Schedule:
-        body = parallelise(self.row.body, self.estimator.shared(lanes).depths, self.row.verdicts)
+        body = parallelise(self.kernel.body, self.estimator.shared(lanes).depths, self.kernel.verdicts)
         return Schedule(Kind.LANES, lanes, holds=bool(reused(body, self.memory, lanes)))
 
     def _outermost_trips(self, schedule: Schedule) -> int:
-        trips = self._plan(schedule).trips
-        return max((trips.get(loop.counter, 0) for loop in outside_loops(self.row.body)), default=0)
+        trips = self._estimate(schedule).trips
+        return max((trips.get(loop.counter, 0) for loop in outside_loops(self.kernel.body)), default=0)
 
     def _gains_from_chunks(self, schedule: Schedule) -> bool:
         """Whether the outermost parallel loops are long, and most of the work."""
-        loops = [loop for loop in outside_loops(self.row.body) if loop.counter in self._plan(schedule).depths]
+        loops = [loop for loop in outside_loops(self.kernel.body) if loop.counter in self._estimate(schedule).depths]
         return self.is_most_work(loops) and self._outermost_trips(schedule) >= 2 * schedule.lanes
 
     def _chunks(self, schedule: Schedule) -> int:
         if schedule.kind not in (Kind.CHUNKS, Kind.BANDS, Kind.ACROSS, Kind.TILES):
             return 1
         each = self._outermost_trips(schedule) / schedule.lanes
-        across = schedule.kind == Kind.ACROSS  # its plan would count coalesced accesses as scattered
-        by_cost = self.estimator.alone() / _ACROSS_COST if across else self._plan(schedule).cost / _CHUNK_COST
+        across = schedule.kind == Kind.ACROSS  # its estimate would count coalesced accesses as scattered
+        by_cost = self.estimator.alone() / _ACROSS_COST if across else self._estimate(schedule).cost / _CHUNK_COST
         wanted = min(each, max(each / _CHUNK_ITERATIONS, by_cost))
-        bins = sum(self.estimator.bins(self.row.verdicts[counter].folds) for counter in self._plan(schedule).depths)
+        bins = sum(
+            self.estimator.bins(self.kernel.verdicts[counter].folds) for counter in self._estimate(schedule).depths
+        )
         wanted = min(wanted, each / max(1, 2 * bins))  # a chunk clears and merges every bin
         filling = 4 * self.busy / (self.rows * schedule.lanes)
         return max(_FEWEST_CHUNKS, round(min(wanted, filling)))
@@ -208,9 +210,9 @@ class CudaChooser(Chooser):
     def _time(self, cost: float, lanes: int) -> float:
         return cost * max(1, self.rows * lanes / self.busy)
 
-    def _seats(self, schedule: Schedule) -> int:
-        scratch = [buffer for buffer in self.row.buffers.values() if buffer.space == Space.SCRATCH]
+    def _slots(self, schedule: Schedule) -> int:
+        scratch = [buffer for buffer in self.kernel.buffers.values() if buffer.space == Space.SCRATCH]
         each = sum(max(0, self.estimator.value(volume(b.shape).expr) or 0) * b.dtype.itemsize for b in scratch)
         in_flight = self.machine.processors * self.machine.threads_per_processor // schedule.lanes
-        seats = max(1, min(self.rows, in_flight, _SCRATCH_BYTES // max(1, each)))
-        return -(-seats // WARP) * WARP if schedule.kind == Kind.STAGED else seats
+        slots = max(1, min(self.rows, in_flight, _SCRATCH_BYTES // max(1, each)))
+        return -(-slots // WARP) * WARP if schedule.kind == Kind.STAGED else slots

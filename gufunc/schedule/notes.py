@@ -8,27 +8,27 @@ import numpy as np
 
 from gufunc.ir import ops, walk
 from gufunc.ir.nodes import Line, Op
-from gufunc.schedule.prepare import Row
+from gufunc.schedule.prepare import PreparedKernel
 
 _ARITHMETIC = ops.ARITHMETIC | ops.MATH
 
 
-def notes(row: Row) -> tuple[str, ...]:
-    return tuple(dict.fromkeys([*_verdicts(row), *_double_precision(row)]))
+def notes(kernel: PreparedKernel) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*_verdicts(kernel), *_double_precision(kernel)]))
 
 
-def _verdicts(row: Row) -> Iterator[str]:
-    for verdict in row.verdicts.values():
+def _verdicts(kernel: PreparedKernel) -> Iterator[str]:
+    for verdict in kernel.verdicts.values():
         cause = f" ({_place(verdict.line)})" if verdict.line and verdict.line != verdict.loop.line else ""
         yield f"{_place(verdict.loop.line)}: {verdict.description}{cause}"
 
 
-def _double_precision(row: Row) -> Iterator[str]:
-    floats = [buffer.dtype for buffer in row.operands if buffer.dtype.kind == "f"]
+def _double_precision(kernel: PreparedKernel) -> Iterator[str]:
+    floats = [buffer.dtype for buffer in kernel.operands if buffer.dtype.kind == "f"]
     if not floats or any(dtype.itemsize > 4 for dtype in floats):
         return
     lines: dict[Line | None, None] = {}
-    for statement in walk.statements(row.body):
+    for statement in walk.statements(kernel.body):
         parts = (part for value in walk.operands(statement) for part in walk.subexpressions(value))
         if any(isinstance(part, Op) and part.name in _ARITHMETIC and part.dtype == np.float64 for part in parts):
             lines[statement.line] = None

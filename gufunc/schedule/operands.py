@@ -7,26 +7,26 @@ from gufunc.ir.affine import minus, plus, polynomial, times
 from gufunc.ir.nodes import INDEX, Assign, Body, Expr, Stmt, Var
 from gufunc.ir.ops import const, op
 from gufunc.schedule.classes import CallClass
-from gufunc.schedule.prepare import Row
-from gufunc.transform.bind import ROW, ROWS, SEAT, SEATS, TOP, Binding
+from gufunc.schedule.prepare import PreparedKernel
+from gufunc.transform.bind import ROW, ROWS, SLOT, SLOTS, TOP, ProgramBuilder
 from gufunc.transform.cut import CHUNK, CHUNKS
 from gufunc.transform.memory import Memory, View
 from gufunc.transform.streams import MOST_ELEMENTS
 from gufunc.transform.tasks import RUN_ROWS, TASK_RUNS
 
 
-def bind_operands(row: Row, call: CallClass, within: Expr = const(0)) -> Binding:
+def bind_operands(kernel: PreparedKernel, call: CallClass, within: Expr = const(0)) -> ProgramBuilder:
     """The row in hand lies `within` steps along the last loop dimension from ROW."""
-    facts = row.facts
+    facts = kernel.facts
     for var in call.multiples:
         facts = facts.dividing(var, MOST_ELEMENTS)
-    for var, least in (ROW, 0), (TOP, 0), (SEAT, 0), (CHUNK, 0), (ROWS, 1), (SEATS, 1), (CHUNKS, 1):
+    for var, least in (ROW, 0), (TOP, 0), (SLOT, 0), (CHUNK, 0), (ROWS, 1), (SLOTS, 1), (CHUNKS, 1):
         facts = facts.given(var, least)
     memory = Memory(facts)
     locate, indices = _loop_indices(call)
-    for buffer in row.buffers.values():
+    for buffer in kernel.buffers.values():
         memory.declare(buffer)
-    for buffer, operand in zip(row.operands, call.operands):
+    for buffer, operand in zip(kernel.operands, call.operands):
         even = len(operand.loop_strides) == 1
         offset = plus(*map(times, [ROW] if even else indices, operand.loop_strides))
         if polynomial(offset).constant is None:
@@ -52,14 +52,14 @@ def bind_operands(row: Row, call: CallClass, within: Expr = const(0)) -> Binding
         *strides,
         *sizes,
         *call.loop_shape,
-        *row.by_value,
+        *kernel.by_value,
         ROWS,
-        SEATS,
+        SLOTS,
         RUN_ROWS,
         TASK_RUNS,
         CHUNKS,
     }
-    return Binding(memory, locate, frozenset(parameters), seated=False)
+    return ProgramBuilder(memory, locate, frozenset(parameters), persistent=False)
 
 
 def _loop_indices(call: CallClass) -> tuple[Body, list[Expr]]:

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from gufunc.analysis.facts import Facts
 from gufunc.analysis.loops import Verdict, judge
 from gufunc.ir import walk
 from gufunc.ir.evaluate import EXACT, evaluate
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Body, Buffer, Effect, Expr, If, Kernel, Load, Op, Raise, Space, Var, size
 from gufunc.ir.ops import COMPARISONS, FALSE, TRUE, const, is_op
 from gufunc.schedule.classes import CallClass, SizeClass, capacities, facts_of
@@ -23,7 +23,7 @@ Outcomes = tuple[tuple[Expr, bool], ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class PreparedKernel:
     """The serial code of one row, and the verdict on each of its loops."""
 
     name: str
@@ -39,13 +39,13 @@ class Row:
         return [buffer for buffer in self.buffers.values() if buffer.space == Space.OPERAND]
 
 
-def prepare(kernel: Kernel, call: CallClass, values: Mapping[str, int], fuses: bool, strict: bool) -> Row:
+def prepare(kernel: Kernel, call: CallClass, values: Mapping[str, int], fuses: bool, strict: bool) -> PreparedKernel:
     """Checks on sizes alone are settled here, so that a kernel whose shapes are right cannot raise."""
     sizes, pairs = call.sizes, zip(kernel.buffers, call.operands)
     by_value = tuple(Var(buffer.name, buffer.dtype) for buffer, operand in pairs if operand.by_value)
-    row = _prepared(kernel, sizes, by_value, (), fuses, strict)
-    outcomes = tuple((test, bool(evaluate(test, values))) for test in _size_checks(row.body, sizes))
-    return _prepared(kernel, sizes, by_value, outcomes, fuses, strict) if outcomes else row
+    prepared = _prepared(kernel, sizes, by_value, (), fuses, strict)
+    outcomes = tuple((test, bool(evaluate(test, values))) for test in _size_checks(prepared.body, sizes))
+    return _prepared(kernel, sizes, by_value, outcomes, fuses, strict) if outcomes else prepared
 
 
 def _size_checks(body: Body, sizes: tuple[SizeClass, ...]) -> list[Expr]:
@@ -70,7 +70,7 @@ def _prepared(
     outcomes: Outcomes,
     fuses: bool,
     strict: bool,
-) -> Row:
+) -> PreparedKernel:
     facts = facts_of(sizes)
     fixed: dict[Var, Expr] = {each.var: const(each.least) for each in sizes if each.least == each.most}
     values = {Load(var.name, (), var.dtype): var for var in by_value}
@@ -94,7 +94,7 @@ def _prepared(
 
     body = simplify(promote_in_loops(tidy(body, facts), buffers, facts), facts)
     body = simplify(merge_loops(body, buffers, is_parallel), facts)
-    return Row(kernel.name, buffers, body, facts, judge(body, buffers, facts, strict), strict, by_value)
+    return PreparedKernel(kernel.name, buffers, body, facts, judge(body, buffers, facts, strict), strict, by_value)
 
 
 def _equal_sizes(outcomes: Outcomes) -> dict[Var, Expr]:

@@ -30,11 +30,11 @@ from gufunc.transform.cut import CHUNK
 from gufunc.transform.memory import WARP, WIDEST, Inapplicable, Memory, View, dense_strides, volume
 from gufunc.transform.simplify import reduced, tidy
 from gufunc.transform.streams import MOST_ELEMENTS
-from gufunc.transform.team import SLOT, Team
+from gufunc.transform.team import TEAM_INDEX, Team
 
 ROW, ROWS = Var("row.index", INDEX), Var("row.count", INDEX)
 TOP, LIVE = Var("row.top", INDEX), Var("row.live", BOOL)  # a warp's first row, and whether this lane has a row
-SEAT, SEATS = Var("seat.index", INDEX), Var("seat.count", INDEX)  # of the rows that have scratch at one time
+SLOT, SLOTS = Var("slot.index", INDEX), Var("slot.count", INDEX)  # of scratch: one for each row in flight
 
 _CACHE_LINE = 64
 _THREADS = 128  # in a block of several teams
@@ -42,13 +42,13 @@ _RESIDENT_THREADS = 512  # that must fit on a multiprocessor, which leaves each 
 
 
 @dataclass(frozen=True)
-class Binding:
+class ProgramBuilder:
     """What the launches of one program have in common."""
 
     memory: Memory
     locate: Body  # finds the operands' offsets from ROW
     parameters: frozenset[Var]
-    seated: bool  # scratch is reused from row to row, so a team takes one row after another
+    persistent: bool  # scratch is reused from row to row, so a team takes one row after another
 
     def teams(
         self, body: Body, team: Team, shared_bytes: int, pieces: Expr | None = None, across: bool = False
@@ -60,7 +60,7 @@ class Binding:
         major = reduced(op("idiv", unit, minor), self.memory.facts)
         numbers = zip((CHUNK, ROW) if across else (ROW, CHUNK), (major, minus(unit, times(major, minor))))
         body = *(Assign(var, value) for var, value in numbers), *self.locate, *self.own_code(body, ROW)
-        return self._launch(unit, units, (*body, *(team.barrier() if self.seated else ())), team, count, 1)
+        return self._launch(unit, units, (*body, *(team.barrier() if self.persistent else ())), team, count, 1)
 
     def warps(self, body: Body, shared_bytes: int) -> Launch:
         """A thread for each row, in warps that stay whole: lanes past the last row repeat it, with LIVE false."""
@@ -76,13 +76,13 @@ class Binding:
 
     def _launch(self, unit: Var, units: Expr, body: Body, team: Team, count: int, each: int) -> Launch:
         """`count` teams to a block, with `each` units to a team."""
-        first, threads = plus(times(BLOCK, count * each), times(SLOT, each)), count * team.lanes
-        if self.seated:
-            seat = Assign(SEAT, plus(first, team.lane) if each > 1 else first)
-            body, units = (seat, If(op("lt", first, SEATS), (For(unit, first, units, body, SEATS),))), SEATS
+        first, threads = plus(times(BLOCK, count * each), times(TEAM_INDEX, each)), count * team.lanes
+        if self.persistent:
+            slot = Assign(SLOT, plus(first, team.lane) if each > 1 else first)
+            body, units = (slot, If(op("lt", first, SLOTS), (For(unit, first, units, body, SLOTS),))), SLOTS
         else:
             body = Assign(unit, first), If(op("lt", unit, units), body)
-        body = self.finished((*team.introduce(), *body))
+        body = self.finished((*team.prologue(), *body))
         return Launch(body, ceil_div(units, count * each), threads, max(1, _RESIDENT_THREADS // max(threads, _THREADS)))
 
     def own_code(self, body: Body, number: Expr) -> Body:
@@ -112,7 +112,7 @@ class Binding:
                 raise Inapplicable(f"it needs {count * needed} bytes of shared memory in a block")
             count //= 2
         for buffer, room in rooms.items():
-            view = replace(memory.views[buffer.name], offset=times(SLOT, room))
+            view = replace(memory.views[buffer.name], offset=times(TEAM_INDEX, room))
             memory.declare(replace(buffer, shape=(const(count * room),)), view)
         return count
 
@@ -141,26 +141,26 @@ class Binding:
 
 
 def place_scratch(
-    memory: Memory, seat: Expr, seats: Expr, interleaved: bool = False, apart: bool = False
+    memory: Memory, slot: Expr, slots: Expr, interleaved: bool = False, apart: bool = False
 ) -> dict[str, Expr]:
-    """Gives each of `seats` rows its own part of every scratch buffer. Returns the buffers' whole sizes.
+    """Gives each of `slots` rows its own part of every scratch buffer. Returns the buffers' whole sizes.
 
     The rows of a warp may be `interleaved`, or rows kept `apart`, so that no two CPU cores write to one cache line.
     """
     sizes = {}
     for buffer in [buffer for buffer in memory.buffers.values() if buffer.space == Space.SCRATCH]:
         shape = tuple(reduced(op("max", length, 1), memory.facts) for length in buffer.shape)
-        room, count = plus(volume(shape), _CACHE_LINE // buffer.dtype.itemsize * apart), seats
+        room, count = plus(volume(shape), _CACHE_LINE // buffer.dtype.itemsize * apart), slots
         if interleaved:
-            offset = plus(times(op("idiv", seat, WARP), times(room, WARP)), op("imod", seat, WARP))
+            offset = plus(times(op("idiv", slot, WARP), times(room, WARP)), op("imod", slot, WARP))
             view, count = (
                 View(buffer.name, offset, dense_strides(shape, WARP), False),
-                times(ceil_div(seats, WARP), WARP),
+                times(ceil_div(slots, WARP), WARP),
             )
         else:
             if memory.facts.multiple(room) % MOST_ELEMENTS and shape:
                 room = times(ceil_div(room, MOST_ELEMENTS), MOST_ELEMENTS)
-            view = View(buffer.name, times(seat, room), dense_strides(shape))
+            view = View(buffer.name, times(slot, room), dense_strides(shape))
         memory.declare(buffer, view)
         sizes[buffer.name] = times(room, count)
     return sizes

@@ -18,8 +18,8 @@ CHUNK, CHUNKS = Var("chunk.index", INDEX), Var("chunk.count", INDEX)
 
 
 @dataclass(frozen=True)
-class Stage:
-    """What one launch does for a row. A wide stage runs `pieces` times for each row, and passes on no variable."""
+class Phase:
+    """What one launch does for a row. A wide phase runs `pieces` times for each row, and passes on no variable."""
 
     body: Body
     pieces: Expr | None = None
@@ -55,18 +55,18 @@ def guarded(guard: Expr, body: Body) -> Body:
     return body if guard == TRUE else (If(guard, body),)
 
 
-def cut(body: Body, loops: Collection[For], widen: Callable[[For], list[Stage]], memory: Memory) -> list[Stage]:
-    stages = [Stage(())]
+def cut(body: Body, loops: Collection[For], widen: Callable[[For], list[Phase]], memory: Memory) -> list[Phase]:
+    phases = [Phase(())]
     for guard, statement in lifted(body, loops, memory):
-        for stage in widen(statement) if isinstance(statement, For) and statement in loops else [Stage((statement,))]:
-            stage = replace(stage, body=guarded(guard, stage.body))
-            if stage.pieces is None and stages[-1].pieces is None:
-                stage = Stage(stages.pop().body + stage.body)
-            stages.append(stage)
+        for phase in widen(statement) if isinstance(statement, For) and statement in loops else [Phase((statement,))]:
+            phase = replace(phase, body=guarded(guard, phase.body))
+            if phase.pieces is None and phases[-1].pieces is None:
+                phase = Phase(phases.pop().body + phase.body)
+            phases.append(phase)
     opening: Body = ()
-    if _repeatable(stages[0].body, walk.written(body)):
-        opening = stages.pop(0).body
-    return _connected(stages, opening, memory)
+    if _repeatable(phases[0].body, walk.written(body)):
+        opening = phases.pop(0).body
+    return _connected(phases, opening, memory)
 
 
 def _repeatable(body: Body, stored: set[str]) -> bool:
@@ -75,7 +75,7 @@ def _repeatable(body: Body, stored: set[str]) -> bool:
     return not costly and not walk.read(body) & stored
 
 
-def _connected(stages: list[Stage], opening: Body, memory: Memory) -> list[Stage]:
+def _connected(phases: list[Phase], opening: Body, memory: Memory) -> list[Phase]:
     cells: dict[Var, Load] = {}
 
     def cell(var: Var) -> Load:
@@ -85,40 +85,40 @@ def _connected(stages: list[Stage], opening: Body, memory: Memory) -> list[Stage
 
     needed: set[Var] = set()
     result = []
-    for number, stage in reversed(list(enumerate(stages))):
-        saved = walk.in_order(walk.assigned(stage.body) & needed) if stage.pieces is None else []
-        liveness = Liveness((*stage.body, *(put(cell(var), var) for var in saved)))
-        earlier = set().union(*(walk.assigned(other.body) for other in stages[:number] if other.pieces is None))
+    for number, phase in reversed(list(enumerate(phases))):
+        saved = walk.in_order(walk.assigned(phase.body) & needed) if phase.pieces is None else []
+        liveness = Liveness((*phase.body, *(put(cell(var), var) for var in saved)))
+        earlier = set().union(*(walk.assigned(other.body) for other in phases[:number] if other.pieces is None))
         restored = walk.in_order(liveness.before & earlier)
         needed.update(restored)
         if liveness.body:
-            result.append(replace(stage, body=(*opening, *assign(restored, map(cell, restored)), *liveness.body)))
+            result.append(replace(phase, body=(*opening, *assign(restored, map(cell, restored)), *liveness.body)))
     return result[::-1]
 
 
-def in_chunks(loop: For, grain: int, memory: Memory) -> list[Stage]:
+def in_chunks(loop: For, grain: int, memory: Memory) -> list[Phase]:
     """Cuts at multiples of `grain`. A scan first finds what each chunk adds, and so where each starts."""
     folds = loop.folds or ()
     scans = tuple(fold for fold in folds if fold.scan)
     bounds, piece = _chunk_of(loop, grain, memory)
-    stages, starts = [], tuple[Stmt, ...]()
+    phases, starts = [], tuple[Stmt, ...]()
     if scans:
         totals, prefixes = _Partials(scans, memory), _Partials(scans, memory)
         adding = replace(piece, body=computing(loop.body, totals.state), folds=scans)
-        stages += [Stage((*bounds, *totals.seed(), adding, *totals.save(CHUNK)), CHUNKS), Stage(totals.merge(prefixes))]
+        phases += [Phase((*bounds, *totals.seed(), adding, *totals.save(CHUNK)), CHUNKS), Phase(totals.merge(prefixes))]
         starts = assign(prefixes.state, prefixes.cells(CHUNK))
     plain = _Partials(tuple(fold for fold in folds if not fold.scan and not fold.bins), memory)
-    clear, gathers = plain.seed(), list[Stage]()
+    clear, gathers = plain.seed(), list[Phase]()
     for fold in folds:
         if fold.bins:
             own, fill, gather = _chunk_bins(fold, memory)
             piece = replace(piece, folds=tuple(own if other is fold else other for other in piece.folds or ()))
             clear, gathers = (*clear, fill), [*gathers, gather]
     return [
-        *stages,
-        Stage((*bounds, *starts, *clear, piece, *plain.save(CHUNK)), CHUNKS),
+        *phases,
+        Phase((*bounds, *starts, *clear, piece, *plain.save(CHUNK)), CHUNKS),
         *gathers,
-        Stage(plain.merge()),
+        Phase(plain.merge()),
     ]
 
 
@@ -157,13 +157,13 @@ class _Partials:
         return (For(chunk, const(0), CHUNKS, body, folds=self.folds),) if self.folds else ()
 
 
-def _chunk_bins(fold: Fold, memory: Memory) -> tuple[Fold, For, Stage]:
-    """The fold on one chunk's own bins, the loop that clears those, and a stage that merges each bin."""
+def _chunk_bins(fold: Fold, memory: Memory) -> tuple[Fold, For, Phase]:
+    """The fold on one chunk's own bins, the loop that clears those, and a phase that merges each bin."""
     bins = fold.bins
     assert bins
     partials = _Partials((replace(fold, bins=None),), memory, bins.count)
-    homes = tuple(partials.cells(bins.counter, CHUNK))
-    fill = For(bins.counter, const(0), bins.count, tuple(map(put, homes, bin_seeds(fold, bins))), folds=())
+    storage = tuple(partials.cells(bins.counter, CHUNK))
+    fill = For(bins.counter, const(0), bins.count, tuple(map(put, storage, bin_seeds(fold, bins))), folds=())
     merge = Assign(bins.counter, CHUNK), *into_bin(fold, bins, partials.merge(None, bins.counter))
-    gather = Stage((If(op("lt", CHUNK, bins.count), merge),), op("max", bins.count, 1))
-    return replace(fold, bins=replace(bins, homes=homes)), fill, gather
+    gather = Phase((If(op("lt", CHUNK, bins.count), merge),), op("max", bins.count, 1))
+    return replace(fold, bins=replace(bins, storage=storage)), fill, gather

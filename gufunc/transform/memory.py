@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gufunc.analysis.facts import Facts
 from gufunc.ir import walk
 from gufunc.ir.affine import Operand, Polynomial, plus, polynomial
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import INDEX, Assign, Body, Buffer, Call, Copy, Effect, Expr, For, Load, Space, Stmt, Store, Var
 from gufunc.ir.ops import const, expr
 

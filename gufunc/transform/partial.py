@@ -31,16 +31,16 @@ def partial(split: Split, live: Collection[Var]) -> Body:
 
 def bin_seeds(fold: Fold, bins: Bins) -> list[Expr]:
     """What a piece's bin `bins.counter` starts from."""
-    return [walk.substitute(seed, dict(zip(fold.state, bins.homes))) for seed in fold.seed]
+    return [walk.substitute(seed, dict(zip(fold.state, bins.storage))) for seed in fold.seed]
 
 
 def into_bin(fold: Fold, bins: Bins, merging: Body) -> Body:
     """Runs `merging` on the state of bin `bins.counter`."""
-    stores = tuple(put(home, var) for home, var in zip(bins.homes, fold.state) if isinstance(home, Load))
+    stores = tuple(put(place, var) for place, var in zip(bins.storage, fold.state) if isinstance(place, Load))
     if fold.kind in ("sum", "product") and fold.state[0].dtype.kind == "f":
         # A NaN stays one, and must keep its bits if nothing was added to it.
-        return (If(op("not", op("isnan", bins.homes[0])), (*assign(fold.state, bins.homes), *merging, *stores)),)
-    return *assign(fold.state, bins.homes), *merging, *stores
+        return (If(op("not", op("isnan", bins.storage[0])), (*assign(fold.state, bins.storage), *merging, *stores)),)
+    return *assign(fold.state, bins.storage), *merging, *stores
 
 
 class _PrivateBins:

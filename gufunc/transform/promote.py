@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from gufunc.analysis.accesses import Access, by_buffer
-from gufunc.analysis.facts import Facts
 from gufunc.ir import walk
 from gufunc.ir.affine import minus, polynomial
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Assign, Body, Buffer, Expr, For, If, Load, Stmt, Store, Var, While
 from gufunc.ir.ops import TRUE, const, inside, op
 

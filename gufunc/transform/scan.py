@@ -35,9 +35,9 @@ class _Scan:
         self.combine = tuple(statement for fold in folds for statement in fold.combine)
         self.effect = self._trial(self.state)
         # Cells past the end only reach the final state. If nothing reads that, they may hold anything.
-        self.loose = not any(var in live for var in self.state) and split.is_staged(self.effect)
-        self.loose &= split.origin == split.loop.start or isinstance(split.loop.start, Const)
-        gains = (fold.state[1] for fold in folds if fold.kind == "linear recurrence" and self.loose)
+        self.speculates = not any(var in live for var in self.state) and split.is_staged(self.effect)
+        self.speculates &= split.origin == split.loop.start or isinstance(split.loop.start, Const)
+        gains = (fold.state[1] for fold in folds if fold.kind == "linear recurrence" and self.speculates)
         self.fixed = {gain: self.memory.fresh(gain.name, gain.dtype) for gain in gains if self._is_fixed(gain)}
         self.tiles = {
             var: self.memory.allocate(var.name, var.dtype, Space.SHARED, self.team.lanes * (self.run | 1))
@@ -80,7 +80,9 @@ class _Scan:
                 *assign(self.fixed.values(), self.fixed),
             )
         mine = self._cells(self._own_cell())
-        effects = split.effects(self.effect, empty, tuple(put(cell, var) for var, cell in mine.items()), self.loose)
+        effects = split.effects(
+            self.effect, empty, tuple(put(cell, var) for var, cell in mine.items()), self.speculates
+        )
         resumed = split.iterations((*assign(mine, mine.values()), *self.body))
         one_round = effects, *team.barrier(), *self._prefixes(), *team.barrier(), resumed
         return *before, split.rounds(one_round), *assign(state, self.carry)

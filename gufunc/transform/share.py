@@ -6,11 +6,11 @@ from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from gufunc.analysis.accesses import Access, accesses
-from gufunc.analysis.facts import Facts
 from gufunc.analysis.flow import sites
 from gufunc.analysis.liveness import Liveness
 from gufunc.ir import walk
 from gufunc.ir.affine import polynomial
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Body, Effect, For, If, Stmt, Store, While
 from gufunc.ir.ops import const
 from gufunc.transform.memory import Memory

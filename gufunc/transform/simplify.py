@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from gufunc.analysis.facts import Facts
 from gufunc.analysis.liveness import Liveness
 from gufunc.ir import walk
 from gufunc.ir.affine import plus
 from gufunc.ir.evaluate import EXACT, evaluate
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import INDEX, Assign, Body, Break, Const, Expr, For, If, Load, Op, Stmt, Var, While
 from gufunc.ir.ops import COMPARISONS, FALSE, LAZY, SHUFFLES, TRUE, const, is_op, op, unwidened
 

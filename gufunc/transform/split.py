@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from gufunc.analysis.facts import Facts
 from gufunc.ir import walk
 from gufunc.ir.affine import plus, polynomial, times
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Assign, Body, Copy, Expr, For, If, Load, Space, Stmt, While
 from gufunc.ir.ops import TRUE, all_of, const, op
 from gufunc.transform.memory import Memory, put, unrolled

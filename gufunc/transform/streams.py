@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from gufunc.analysis.accesses import by_buffer
-from gufunc.analysis.facts import Facts
 from gufunc.analysis.liveness import exposed
 from gufunc.ir import walk
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Const, Expr, For, If, Load, Op, Var
 from gufunc.ir.ops import TRUE, const, inside
 from gufunc.transform.memory import WARP, WIDEST, Memory

@@ -10,7 +10,7 @@ from gufunc.ir.nodes import INDEX, Assign, Barrier, Body, Expr, Fold, If, Space,
 from gufunc.ir.ops import THREAD, const, op
 from gufunc.transform.memory import WARP, Memory, put, unrolled
 
-SLOT = Var("team.slot", INDEX)  # the team's number in its block
+TEAM_INDEX = Var("team.index", INDEX)  # the team's number in its block
 _MASK = Var("team.mask", INDEX)
 WHOLE_WARP = const(2**WARP - 1)
 
@@ -41,15 +41,15 @@ class Team:
         """Where lane 0 sits in its warp."""
         return minus(op("imod", THREAD, WARP), self.lane) if self.lanes < WARP else const(0)
 
-    def introduce(self) -> Body:
+    def prologue(self) -> Body:
         return (
             Assign(self._lane, op("imod", THREAD, self.lanes)),
-            Assign(SLOT, op("idiv", THREAD, self.lanes) if self.lanes <= WARP else const(0)),
+            Assign(TEAM_INDEX, op("idiv", THREAD, self.lanes) if self.lanes <= WARP else const(0)),
             Assign(_MASK, op("shl", 2 ** min(self.lanes, WARP) - 1, self.leader)),
         )
 
-    def teach(self, memory: Memory) -> None:
-        memory.facts = memory.facts.given(self._lane, 0, self.lanes - 1).given(SLOT, 0)
+    def declare_ranges(self, memory: Memory) -> None:
+        memory.facts = memory.facts.given(self._lane, 0, self.lanes - 1).given(TEAM_INDEX, 0)
 
     def barrier(self) -> Body:
         return () if self.lanes == 1 else (Barrier(self.mask if self.lanes <= WARP else None),)

@@ -17,11 +17,11 @@ from gufunc.analysis.loops import Verdict
 from gufunc.ir import walk
 from gufunc.ir.affine import Polynomial, ceil_div, minus, plus, polynomial, times
 from gufunc.ir.nodes import INDEX, Assign, Body, Copy, Expr, For, If, Load, Op, Space, Store, Var, While
-from gufunc.ir.ops import all_of, cast, const, op
+from gufunc.ir.ops import TRUE, all_of, cast, const, op
 from gufunc.transform.contract import contract_widened
-from gufunc.transform.cut import CHUNK, Stage
+from gufunc.transform.cut import CHUNK, Phase
 from gufunc.transform.memory import WIDEST, Memory, assign, put, unrolled
-from gufunc.transform.reorder import nest
+from gufunc.transform.parallelise import nest
 from gufunc.transform.streams import MOST_ELEMENTS, Stream
 from gufunc.transform.team import Team
 
@@ -86,13 +86,13 @@ def _window(element: Load, columns: For, inner: For) -> int:
     return {(1, 1): 1, (1, -1): -1}.get((steps[0] or 0, steps[1] or 0), 0) if steps else 0
 
 
-def tiled(found: Nest, shape: tuple[int, int, int], memory: Memory, strict: bool) -> Stage:
+def tiled(found: Nest, shape: tuple[int, int, int], memory: Memory, strict: bool) -> Phase:
     if not strict:
         inner = replace(
             found.inner, body=contract_widened(found.inner.body, [stream.element for stream in found.shared])
         )
         found = replace(found, inner=inner)
-    return _Tiling(found, *shape, memory).stage()
+    return _Tiling(found, *shape, memory).phase()
 
 
 def _length(loop: For) -> Expr:
@@ -108,6 +108,27 @@ class _Panel(NamedTuple):
     cell: Load  # where a cell then finds its value
 
 
+class _Side(NamedTuple):
+    """The rows or the columns of a tile, and a thread's cells along them."""
+
+    loop: For
+    start: Var
+    length: int
+    cell: Var  # counts a thread's cells
+    cells: int
+    width: int  # of a thread's reads from a panel
+    first: Expr  # where the first of them is
+    spacing: int  # of a thread's cells in the tile
+
+    def place(self, index: Expr) -> Expr:
+        """Where `index` lies in a panel: a thread's cells in groups of `width`, and its neighbour's groups beside."""
+        if self.spacing == 1:
+            return index
+        thread, cell = op("imod", index, self.spacing), op("idiv", index, self.spacing)
+        group, within = op("idiv", cell, self.width), op("imod", cell, self.width)
+        return plus(times(group, self.width * self.spacing), times(thread, self.width), within)
+
+
 class _Tiling:
     """A thread's cells are adjacent rows, and columns that lie `across` apart, so that a warp's stores coalesce."""
 
@@ -115,7 +136,7 @@ class _Tiling:
         self.nest, self.memory, self.height, self.width = found, memory, height, width
         self.tall, self.wide, self.across = min(side, height), side, width // side
         self.team = Team(height // self.tall * self.across)
-        self.team.teach(memory)
+        self.team.declare_ranges(memory)
         self.depth = min(_DEPTH, 1 << (max(1, memory.facts.ceiling(_length(found.inner)) or _DEPTH) - 1).bit_length())
         self.top, self.left, self.front = memory.fresh("top"), memory.fresh("left"), memory.fresh("front")
         self.r, self.c = memory.fresh("r"), memory.fresh("c")
@@ -124,7 +145,7 @@ class _Tiling:
             op("imod", self.team.lane, self.across),
         )
 
-    def stage(self) -> Stage:
+    def phase(self) -> Phase:
         found, memory, inner = self.nest, self.memory, self.nest.inner
         sides = (found.rows, self.height), (found.columns, self.width)
         tiles = [op("max", ceil_div(_length(loop), side), 1) for loop, side in sides]
@@ -145,7 +166,7 @@ class _Tiling:
             Assign(self.left, plus(found.columns.start, times(minus(CHUNK, times(band, tiles[1])), self.width))),
             If(op("and", op("lt", self.top, found.rows.stop), op("lt", self.left, found.columns.stop)), work),
         )
-        return Stage(body, times(*tiles), self.team.lanes)
+        return Phase(body, times(*tiles), self.team.lanes)
 
     def _position(self) -> dict[For, Expr]:
         row, column = plus(self.top, self.down, self.r), plus(self.left, self.along, times(self.c, self.across))
@@ -182,44 +203,61 @@ class _Tiling:
         return casts[0] if len(casts) == values.count(element) and len(set(casts)) == 1 else element
 
     def _panel(self, stream: Stream, dtype: np.dtype, k: Polynomial) -> _Panel:
-        found, memory, element = self.nest, self.memory, stream.element
-        step = memory.fresh("step")
-        number = polynomial(self.team.lane) + times(step, self.team.lanes)
-        if direction := _window(element, found.columns, found.inner):
-            count, back = self.width + self.depth - 1, (self.depth - 1) * (direction < 0)
-            shared = memory.allocate(element.buffer, dtype, Space.SHARED, count)
-            corner = {found.columns.counter: plus(self.left, number, -back), found.inner.counter: self.front}
-            guard = walk.substitute(Stream(element, True, False, False).guard(memory, memory.facts), corner)
-            copy = self._copy(walk.substitute(element, corner), guard, memory.element(shared, number), step, count)
-            place = plus(k * direction, back, self.along, times(self.c, self.across))
-            return _Panel(*copy, (), memory.element(shared, place))
-        by_column = found.columns.counter in walk.variables(element)
-        loop, start = (found.columns, self.left) if by_column else (found.rows, self.top)
-        length, run, cell = (self.width, self.wide, self.c) if by_column else (self.height, self.tall, self.r)
-        slope = memory.address(element).slope(found.inner.counter)
+        """`k` is how far the inner loop has come within the staged iterations."""
+        if direction := _window(stream.element, self.nest.columns, self.nest.inner):
+            return self._window_panel(stream.element, dtype, k, direction)
+        return self._matrix_panel(stream, dtype, k)
+
+    def _window_panel(self, element: Load, dtype: np.dtype, k: Polynomial, direction: int) -> _Panel:
+        """For a sliding window: one stretch of the array serves every column at every step."""
+        memory, step = self.memory, self.memory.fresh("step")
+        count = self.width + self.depth - 1
+        behind = self.depth - 1 if direction < 0 else 0
+        shared = memory.allocate(element.buffer, dtype, Space.SHARED, count)
+        number = plus(self.team.lane, times(step, self.team.lanes))
+        corner = {self.nest.columns.counter: plus(self.left, number, -behind), self.nest.inner.counter: self.front}
+        in_bounds = Stream(element, fetched=True, stored=False, certain=False).guard(memory, memory.facts)
+        source, guard = walk.substitute(element, corner), walk.substitute(in_bounds, corner)
+        load, store = self._copy(source, guard, memory.element(shared, number), step, count)
+        place = plus(k * direction, behind, self.along, times(self.c, self.across))
+        return _Panel(load, store, (), memory.element(shared, place))
+
+    def _matrix_panel(self, stream: Stream, dtype: np.dtype, k: Polynomial) -> _Panel:
+        """For a load that moves with the inner loop and one map: at each step, a thread reads its part to registers."""
+        memory, name = self.memory, stream.element.buffer
+        by_column = self.nest.columns.counter in walk.variables(stream.element)
+        side = self._column_side(dtype) if by_column else self._row_side(dtype)
+        shared = memory.allocate(name, dtype, Space.SHARED, self.depth, side.length + WIDEST // dtype.itemsize)
+        load, store = self._fill(shared, stream, side)
+        registers = memory.allocate(name, dtype, Space.PRIVATE, side.cells)
+        reads = tuple(
+            Copy(registers, (const(n),), shared, (k.expr, plus(side.first, n * side.spacing)), side.width)
+            for n in range(0, side.cells, side.width)
+        )
+        return _Panel(load, store, reads, memory.element(registers, side.cell))
+
+    def _row_side(self, dtype: np.dtype) -> _Side:
+        width = min(self.tall, WIDEST // dtype.itemsize)
+        return _Side(self.nest.rows, self.top, self.height, self.r, self.tall, width, self.down, 1)
+
+    def _column_side(self, dtype: np.dtype) -> _Side:
+        width = min(self.wide, WIDEST // dtype.itemsize)
+        first = times(self.along, width)
+        return _Side(self.nest.columns, self.left, self.width, self.c, self.wide, width, first, self.across)
+
+    def _fill(self, shared: str, stream: Stream, side: _Side) -> tuple[For, For]:
+        """Copies a matrix panel in, with adjacent lanes on the elements that are adjacent in global memory."""
+        memory, inner, step = self.memory, self.nest.inner, self.memory.fresh("step")
+        slope = memory.address(stream.element).slope(inner.counter)
         if slope and slope.constant in (1, -1):
             deep, wide = self._unravel(step, self.depth)
         else:
-            wide, deep = self._unravel(step, length)
-        at = {loop.counter: plus(start, wide), found.inner.counter: plus(self.front, deep)}
-        inside = (op("lt", at[each.counter], each.stop) for each in (loop, found.inner))
+            wide, deep = self._unravel(step, side.length)
+        at = {side.loop.counter: plus(side.start, wide), inner.counter: plus(self.front, deep)}
+        inside = (op("lt", at[loop.counter], loop.stop) for loop in (side.loop, inner))
         guard = all_of(*inside, walk.substitute(stream.guard(memory, memory.facts), at))
-        shared = memory.allocate(element.buffer, dtype, Space.SHARED, self.depth, length + WIDEST // dtype.itemsize)
-        width = min(run, WIDEST // dtype.itemsize)  # of a thread's reads, and neighbours' reads are adjacent
-        place, mine, apart = wide, self.down, 1
-        if by_column:
-            thread, own = op("imod", wide, self.across), op("idiv", wide, self.across)
-            place = plus(
-                times(op("idiv", own, width), width * self.across), times(thread, width), op("imod", own, width)
-            )
-            mine, apart = times(self.along, width), self.across
-        target = memory.element(shared, deep, place)
-        load, store = self._copy(walk.substitute(element, at), guard, target, step, length * self.depth)
-        registers = memory.allocate(element.buffer, dtype, Space.PRIVATE, run)
-        reads = tuple(
-            Copy(registers, (const(n),), shared, (k.expr, plus(mine, n * apart)), width) for n in range(0, run, width)
-        )
-        return _Panel(load, store, reads, memory.element(registers, cell))
+        target = memory.element(shared, deep, side.place(wide))
+        return self._copy(walk.substitute(stream.element, at), guard, target, step, side.length * self.depth)
 
     def _unravel(self, step: Var, fastest: int) -> tuple[Expr, Expr]:
         """The two indices of the element that this lane copies at `step`."""
@@ -231,10 +269,8 @@ class _Tiling:
     def _copy(self, source: Expr, guard: Expr, target: Load, step: Var, count: int) -> tuple[For, For]:
         steps = -(-count // self.team.lanes)
         mine = self.memory.element(self.memory.allocate("copy", source.dtype, Space.PRIVATE, steps), step)
-        needed = all_of(
-            *[op("lt", plus(self.team.lane, times(step, self.team.lanes)), count)] * bool(count % self.team.lanes)
-        )
+        number = plus(self.team.lane, times(step, self.team.lanes))
+        needed = op("lt", number, count) if count % self.team.lanes else TRUE
         load = If(all_of(needed, guard), (put(mine, source),))
-        return unrolled(step, steps, (load,)), unrolled(
-            step, steps, (If(needed, (put(target, cast(mine, target.dtype)),)),)
-        )
+        store = If(needed, (put(target, cast(mine, target.dtype)),))
+        return unrolled(step, steps, (load,)), unrolled(step, steps, (store,))

@@ -11,7 +11,7 @@ from gufunc.ir.nodes import Assign, Body, Const, Fold, For, If, Load, Space, Stm
 from gufunc.ir.ops import const, op
 from gufunc.transform.jam import Jam
 from gufunc.transform.memory import Memory, assign, put
-from gufunc.transform.stamp import stamp
+from gufunc.transform.narrow import narrow_indices
 from gufunc.transform.tile import Nest
 
 # Iterations at once, by the most that the loop may have. Several vectors hide the latency of an addition.
@@ -92,12 +92,12 @@ def _in_lanes(loop: For, folds: tuple[Fold, ...], memory: Memory) -> Body:
         return (loop,)
     incoming = {var: memory.fresh(f"{var.name}.incoming", var.dtype) for var in state}
     seeds = tuple(put(jam.cell(var), seed) for fold in folds for var, seed in zip(fold.state, fold.seed))
-    stamped = stamp(loop, state, strips.first, jam)
+    narrowed = narrow_indices(loop, state, strips.first, jam)
     return (
         *assign(incoming.values(), state),
-        replace(jam.lanes, body=(*seeds, *stamped.seeds)),
-        *strips.each(jam.run(stamped.body, (*state, *stamped.stamps))),
-        replace(jam.lanes, body=stamped.recovery),
+        replace(jam.lanes, body=(*seeds, *narrowed.seeds)),
+        *strips.each(jam.run(narrowed.body, (*state, *narrowed.offsets))),
+        replace(jam.lanes, body=narrowed.recovery),
         *_merged(folds, jam, incoming),
         strips.rest,
     )

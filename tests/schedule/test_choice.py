@@ -50,7 +50,7 @@ class Choice(unittest.TestCase):
         kernel = workloads.tridiagonal_solve
         many, more = (arranged(kernel, "n n n n -> n", rows, n=100) for rows in (10**6, 10**7))
         self.assertIn(Space.WORKSPACE, spaces(many))
-        self.assertEqual(many.values["seat.count"], more.values["seat.count"])
+        self.assertEqual(many.values["slot.count"], more.values["slot.count"])
 
     def test_tiles_follow_the_sizes_and_the_keyword(self):
         self.assertEqual(arranged(*MATMUL, rows=1, m=2048, n=2048, p=2048).schedule.tile, (64, 64, 4))

@@ -1,7 +1,7 @@
-"""Lets a lane remember when it last took a branch, in place of the indices that it set there.
+"""Narrows the indices that a vector lane sets in a branch to one offset: where it last took that branch.
 
 An argmax keeps an index and a position beside each best value. As int64 they take four times the vector registers of a
-float32, and spill. One 32-bit stamp gives both back after the loop.
+float32, and spill. One 32-bit offset gives both back after the loop.
 """
 
 from __future__ import annotations
@@ -21,42 +21,42 @@ from gufunc.transform.memory import put
 
 
 @dataclass(frozen=True)
-class Stamped:
+class Narrowed:
     body: Body
-    stamps: tuple[Var, ...]
+    offsets: tuple[Var, ...]
     seeds: Body  # for each lane, before the loop
     recovery: Body  # for each lane, after it
 
 
-def stamp(loop: For, state: Collection[Var], first: Expr, jam: Jam) -> Stamped:
-    """Stamps hold the distance of `first`, where the current strip begins, from the loop's start."""
+def narrow_indices(loop: For, state: Collection[Var], first: Expr, jam: Jam) -> Narrowed:
+    """The offsets hold the distance of `first`, where the current strip begins, from the loop's start."""
     short = jam.memory.facts.at_most(minus(loop.stop, loop.start), 2**31 - 1)
     dtype = np.dtype(np.int32) if short else INDEX
     targets = [statement.var for statement in walk.statements(loop.body) if isinstance(statement, Assign)]
     used, changing = walk.variables(*walk.expressions(loop.body)), walk.assigned(loop.body)
     unread = {var for var in state if var.dtype == INDEX and var not in used and targets.count(var) == 1}
-    replaced: dict[Var, list[Assign]] = {}  # by stamp, the assignments that it stands for
+    replaced: dict[Var, list[Assign]] = {}  # by offset, the assignments that it stands for
 
     def follows_from_counter(statement: Stmt) -> TypeGuard[Assign]:
         if not isinstance(statement, Assign) or statement.var not in unread:
             return False
         return not walk.loads(statement.value) and not walk.variables(statement.value) & changing
 
-    def stamped(body: Body) -> Body:
+    def narrowed(body: Body) -> Body:
         kept = tuple(
-            walk.with_bodies(s, stamped) if isinstance(s, If) else s for s in body if not follows_from_counter(s)
+            walk.with_bodies(s, narrowed) if isinstance(s, If) else s for s in body if not follows_from_counter(s)
         )
         if len(kept) == len(body):
             return kept
-        mark = jam.memory.fresh("stamp", dtype)
-        replaced[mark] = list(filter(follows_from_counter, body))
-        return *kept, Assign(mark, cast(minus(first, loop.start), dtype))
+        offset = jam.memory.fresh("offset", dtype)
+        replaced[offset] = list(filter(follows_from_counter, body))
+        return *kept, Assign(offset, cast(minus(first, loop.start), dtype))
 
-    def recovered(mark: Var) -> Stmt:
-        counter = Assign(loop.counter, plus(loop.start, cast(jam.cell(mark), INDEX), jam.lanes.counter))
-        values = (put(jam.cell(statement.var), statement.value) for statement in replaced[mark])
-        return If(op("ne", jam.cell(mark), unset), (counter, *values))
+    def recovered(offset: Var) -> Stmt:
+        counter = Assign(loop.counter, plus(loop.start, cast(jam.cell(offset), INDEX), jam.lanes.counter))
+        values = (put(jam.cell(statement.var), statement.value) for statement in replaced[offset])
+        return If(op("ne", jam.cell(offset), unset), (counter, *values))
 
-    body, unset = stamped(loop.body), const(-1, dtype)
-    seeds = tuple(put(jam.cell(mark), unset) for mark in replaced)
-    return Stamped(body, tuple(replaced), seeds, tuple(map(recovered, replaced)))
+    body, unset = narrowed(loop.body), const(-1, dtype)
+    seeds = tuple(put(jam.cell(offset), unset) for offset in replaced)
+    return Narrowed(body, tuple(replaced), seeds, tuple(map(recovered, replaced)))

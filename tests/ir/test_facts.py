@@ -4,9 +4,9 @@ import itertools
 import random
 import unittest
 
-from gufunc.analysis.facts import Facts
 from gufunc.ir.affine import minus, plus, times
 from gufunc.ir.evaluate import evaluate
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import INDEX, Var
 from gufunc.ir.ops import TRUE, const, op
 from tests.support import cpu_only

@@ -1,4 +1,4 @@
-"""Marks the loops that a schedule runs in parallel, and joins a nest of them into one."""
+"""Marks the loops that a schedule runs in parallel, and collapses a nest of them into one."""
 
 from __future__ import annotations
 
