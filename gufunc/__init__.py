@@ -1,10 +1,10 @@
 """Generalized ufuncs for GPUs and CPUs, from a plain loop over one row."""
 
-import importlib
 from typing import Any
 
 from gufunc.builders import GUFuncVectorize, guvectorize, vectorize
 from gufunc.errors import CompileError
+from gufunc.interrupts import load_module
 from gufunc.runtime import supports_cuda
 from gufunc.ufunc import GeneralizedUFunc
 
@@ -16,4 +16,4 @@ __all__ += _FUSION
 def __getattr__(name: str) -> Any:
     if name not in _FUSION:
         raise AttributeError(f"module 'gufunc' has no attribute {name!r}")
-    return getattr(importlib.import_module("gufunc.fusion"), name)
+    return getattr(load_module("gufunc.fusion"), name)

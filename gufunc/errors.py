@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
-
 from gufunc.ir.nodes import Line
 
 
@@ -20,15 +17,3 @@ def quoting(reason: str, line: Line | None, fix: str = "") -> str:
     """The text of an error about one line of a kernel."""
     where = [f'  File "{line.file}", line {line.number}', f"    {line.text}"] if line else []
     return "\n".join([reason, *where, *([fix] if fix else [])])
-
-
-@contextlib.contextmanager
-def within_the_stack(name: str) -> Iterator[None]:
-    """Every stage walks a kernel by recursion."""
-    try:
-        yield
-    except RecursionError:
-        raise CompileError(
-            f"`{name}` is nested too deeply to compile; split long expressions into statements, and nest helpers, "
-            "branches and loops less deeply"
-        ) from None

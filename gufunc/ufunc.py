@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 import weakref
 from collections.abc import Callable, Sequence
@@ -21,6 +20,7 @@ from gufunc.calls.overloads import spell
 from gufunc.calls.pieces import run_in_pieces
 from gufunc.calls.signatures import Overload
 from gufunc.frontend import Captured
+from gufunc.interrupts import load_module
 from gufunc.options import Options
 from gufunc.runtime import Routine
 from gufunc.tools.check import check_call
@@ -149,7 +149,7 @@ class GeneralizedUFunc:
     @property
     def _numba_type_(self) -> Any:
         """What lets `numba.njit` code call this ufunc."""
-        return importlib.import_module("gufunc.backend.njit").type_of(self)
+        return load_module("gufunc.backend.njit").type_of(self)
 
     @property
     def _declared(self) -> tuple[tuple[np.dtype, ...], ...]:

@@ -11,6 +11,7 @@ from tests.support import ROOT, cpu_only, run_python
 LAYERS = [
     {"ir"},
     {"errors", "options"},
+    {"interrupts", "recursion"},
     {"frontend"},
     {"analysis"},
     {"transform"},

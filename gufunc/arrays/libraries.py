@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-import importlib
 from collections.abc import Sequence
 from typing import Any
 
 from gufunc.arrays.foreign import is_on_device
 from gufunc.arrays.masked import is_masked_array
 from gufunc.arrays.protocol import is_a
+from gufunc.interrupts import load_module
 
 # In order of precedence: an xarray object may hold a Dask array.
 _CLASSES = {
@@ -33,7 +33,7 @@ def adapter(values: Sequence[Any]) -> Any:
         # The results belong to the library of the first device array, and a tensor cannot hold a mask.
         if (first is not None and library_of(first) != name) or any(map(is_masked_array, values)):
             return None
-    return name and importlib.import_module(f"gufunc.arrays.{name}")
+    return name and load_module(f"gufunc.arrays.{name}")
 
 
 def as_shown_to(overriders: Sequence[Any], ufunc: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

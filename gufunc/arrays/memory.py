@@ -6,18 +6,18 @@ CuPy refuses to allocate or copy dates and some records, so device memory is han
 from __future__ import annotations
 
 import functools
-import importlib
 import math
 from typing import Any
 
 import numpy as np
 
 from gufunc.arrays.operand import WIDEST_ACCESS, Operand, describe, is_device_array, reach
+from gufunc.interrupts import load_module
 
 
 @functools.cache
 def cupy() -> Any:
-    return importlib.import_module("cupy")
+    return load_module("cupy")
 
 
 def library(array: Any) -> Any:

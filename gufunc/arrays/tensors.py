@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from gufunc.arrays.memory import view_of_memory
 from gufunc.arrays.operand import is_device_array
 from gufunc.arrays.protocol import is_a
+from gufunc.interrupts import load_module
 
 
 def is_tensor(value: Any) -> bool:
@@ -20,7 +20,7 @@ def is_tensor(value: Any) -> bool:
 
 def numpy_dtype(tensor: Any) -> np.dtype:
     name = str(tensor.dtype).removeprefix("torch.")
-    return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
+    return np.dtype(load_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
 
 
 def current_stream(tensor: Any) -> int:

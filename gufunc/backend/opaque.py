@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 import re
 import warnings
 from collections.abc import Callable, Container, Iterator
@@ -23,6 +22,7 @@ from gufunc.backend.rows import THAWED, RowFunction, Typing
 from gufunc.backend.stores import stores_through
 from gufunc.frontend import Captured
 from gufunc.frontend.interface import Parameter
+from gufunc.interrupts import load_module
 from gufunc.options import Options
 
 Jit = Callable[[Callable[..., Any]], Any]
@@ -80,7 +80,7 @@ def for_cpu(row: RowFunction, options: Options, tag: str) -> Any:
 
 
 def cubin(row: RowFunction, listing: Listing, capability: tuple[int, int], fastmath: bool) -> bytes:
-    cuda = importlib.import_module("gufunc.backend.cuda")
+    cuda = load_module("gufunc.backend.cuda")
     jit = functools.partial(cuda.device_function, fastmath=fastmath)
     with _refusing(row, "Numba's CUDA target", "Rewrite that line as a plain loop, or run on the host: target='cpu'."):
         run_row = _row_runner(row, _Jitter(jit, "device", {id(max): _extreme(">"), id(min): _extreme("<")}))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import importlib
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from gufunc.arrays.operand import describe, fingerprint
 from gufunc.calls.broadcast import match_shapes
 from gufunc.calls.call import Call, packed
 from gufunc.calls.carriers import Copied, Fresh
+from gufunc.interrupts import load_module
 
 # Long enough for a copy to reach the full speed of the bus, and short enough that the first copy in and the last copy
 # out, which nothing overlaps, are a small part of a large call. Reasoned, not measured on a GPU.
@@ -204,7 +204,7 @@ def _counter(call: Call, progress: bool) -> Iterator[Callable[[int], Any]]:
         yield lambda rows: None
         return
     try:
-        tqdm = importlib.import_module("tqdm.auto").tqdm
+        tqdm = load_module("tqdm.auto").tqdm
     except ImportError:
         raise ImportError("progress=True needs `pip install tqdm`") from None
     with tqdm(total=call.request.broadcast.rows, desc=call.request.name, unit="row") as bar:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 import difflib
-import importlib
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gufunc.calls.layout import MOST_OPERANDS, Dimension, Layout, expression, quoted
 from gufunc.frontend.interface import Parameter
+from gufunc.interrupts import load_module
 
 Overload = tuple[Parameter, ...]  # the inputs, then the outputs
 
@@ -130,7 +130,7 @@ def _named(name: str) -> np.dtype:
         raise TypeError(f"{quoted(name)} is not a type" + "".join(f" (did you mean {known!r}?)" for known in close))
     if name == "bfloat16":
         try:
-            importlib.import_module("ml_dtypes")  # teaches NumPy the name
+            load_module("ml_dtypes")  # teaches NumPy the name
         except ImportError:
             raise TypeError("bfloat16 needs `pip install ml_dtypes`") from None
     return np.dtype(_NAMES[name])

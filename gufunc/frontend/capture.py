@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.errors import within_the_stack
 from gufunc.frontend import jitted
 from gufunc.frontend.frozen import Error, Foreign, Function, Module, Partial, Ufunc, thaw
 from gufunc.frontend.source import find_source, fingerprint, inner_code
+from gufunc.recursion import within_the_stack
 
 # Their functions are known by name and never inlined.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "numba", "ml_dtypes", "cupy", "pandas", "torch", "jax"}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import functools
-import importlib
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -16,6 +15,7 @@ from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.frozen import Error, Foreign, Function, Module
 from gufunc.frontend.source import find_source
 from gufunc.frontend.values import Element, Fields, Listed, Range, Value, describe
+from gufunc.interrupts import load_module
 from gufunc.ir.ops import const
 
 _UNCHANGING = ("numpy", "math", "cmath", "operator")
@@ -66,7 +66,7 @@ def attribute(code: Emitter, owner: Module | Foreign, name: str) -> Value:
     if name in owner.attributes:
         return lift(code, owner.attributes[name])
     if isinstance(owner, Module) and owner.name.partition(".")[0] in _UNCHANGING:
-        if hasattr(module := importlib.import_module(owner.name), name):
+        if hasattr(module := load_module(owner.name), name):
             return lift(code, getattr(module, name))
         raise code.wrong(f"module `{owner.name}` has no attribute `{name}`")
     raise code.outside(

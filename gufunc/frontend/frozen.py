@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import importlib
 import marshal
 import pickle
 import sys
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from gufunc.frontend.source import Source
+from gufunc.interrupts import load_module
 from gufunc.ir.nodes import Line
 
 
@@ -133,7 +133,7 @@ def _find_error(module: str, name: str, bases: tuple[Error, ...], token: str) ->
         if its_token == token:
             return Error(known)
     try:
-        found: Any = importlib.import_module(module)
+        found: Any = load_module(module)
         for part in name.split("."):
             found = getattr(found, part)
     except (ImportError, AttributeError):
@@ -151,7 +151,7 @@ def thaw(value: Any, made: dict[int, Any]) -> Any:
         case Function():
             return _thaw_function(value, made)
         case Module(installed=True):
-            return importlib.import_module(value.name)
+            return load_module(value.name)
         case Module():
             module = made[id(value)] = ModuleType(value.name)
             vars(module).update({name: thaw(each, made) for name, each in value.attributes.items()})

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import os
 from typing import Any
 
 from gufunc.backend.build import version
+from gufunc.interrupts import load_module
 from gufunc.schedule.geometry import Machine
 
 OLDEST_CAPABILITY = (7, 5)
@@ -22,7 +22,7 @@ _found: list[str | None] = []  # the obstacle, once it has been looked for
 
 
 def cupy() -> Any:
-    return importlib.import_module("cupy")
+    return load_module("cupy")
 
 
 def supports_cuda() -> bool:

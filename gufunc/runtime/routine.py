@@ -15,12 +15,14 @@ import numpy as np
 from gufunc.backend import build
 from gufunc.backend.listing import Listing
 from gufunc.backend.rows import RowFunction
-from gufunc.errors import CompileError, OutsideLanguage, within_the_stack
+from gufunc.errors import CompileError, OutsideLanguage
 from gufunc.frontend import Captured
 from gufunc.frontend.interface import Interface, Parameter
+from gufunc.interrupts import whole_imports
 from gufunc.ir import walk
 from gufunc.ir.nodes import Kernel, Program, Space
 from gufunc.options import Options
+from gufunc.recursion import within_the_stack
 from gufunc.runtime import devices, opaque, workers
 from gufunc.runtime.cpu import CpuPlan
 from gufunc.runtime.cuda import CudaPlan
@@ -41,14 +43,14 @@ class Routine:
     cuda_obstacle: str | None = None  # why it cannot run on CUDA
 
     def __init__(self, captured: Captured, interface: Interface, options: Options) -> None:
-        from gufunc.frontend.lower import lower
-
         self.captured, self.interface, self.options = captured, interface, options
         self.interpreted = options.forceobj or options.target == "python"
         self._row: RowFunction | None = None
         self._listings: dict[int, tuple[Program, Listing]] = {}
         try:
-            with within_the_stack(captured.name):
+            with whole_imports(), within_the_stack(captured.name):
+                from gufunc.frontend.lower import lower
+
                 self._adopt(lower(captured, interface))
             return
         except CompileError as error:
@@ -67,7 +69,8 @@ class Routine:
         operands = tuple(Parameter(buffer.dtype, ()) for buffer in kernel.buffers if buffer.space is Space.OPERAND)
         routine.interface, routine.options = Interface(operands[:nin], operands[nin:]), options
         routine.interpreted, routine._row, routine._listings = False, None, {}
-        routine._adopt(kernel)
+        with within_the_stack(kernel.name):
+            routine._adopt(kernel)
         return routine
 
     @property
@@ -83,7 +86,7 @@ class Routine:
             opaque.require_fit_for_cuda(self._row, self.options)
 
         def compiled(sized: Geometry) -> Plan:
-            with within_the_stack(self._kernel.name):
+            with whole_imports(), within_the_stack(self._kernel.name):
                 return self._compiled(sized, device, schedule, tile)
 
         return (
@@ -91,19 +94,21 @@ class Routine:
         )
 
     def schedules(self, geometry: Geometry, device: int | None) -> tuple[Any, ...]:
-        from gufunc.schedule.arrange import candidates
-
         if self.interpreted:
             return ()
         sized = with_sizes(geometry, self._capacities)
-        return candidates(self._kernel, sized, _machine(device), strict=self.options.strict)
+        with whole_imports(), within_the_stack(self._kernel.name):
+            from gufunc.schedule.arrange import candidates
+
+            return candidates(self._kernel, sized, _machine(device), strict=self.options.strict)
 
     def widened(self, stored: Mapping[int, np.dtype]) -> Routine | None:
         """The same routine on outputs that lie in memory as these wider dtypes, if the kernel lowered."""
         if self.interpreted or self._row:
             return None
         routine = copy.copy(self)
-        routine._adopt(widened(self._kernel, stored))
+        with within_the_stack(self._kernel.name):
+            routine._adopt(widened(self._kernel, stored))
         return routine
 
     def reference(self) -> Routine:
@@ -137,9 +142,10 @@ class Routine:
 
     @once
     def _capacities(self) -> Any:
-        from gufunc.schedule.classes import capacities
+        with whole_imports(), within_the_stack(self._kernel.name):
+            from gufunc.schedule.classes import capacities
 
-        return tuple(capacities(self._kernel))
+            return tuple(capacities(self._kernel))
 
     def _adopt(self, kernel: Kernel) -> None:
         nin, written = len(self.interface.inputs), walk.written(kernel.body)

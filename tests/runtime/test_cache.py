@@ -10,9 +10,10 @@ from unittest import mock
 import numpy as np
 from numpy.testing import assert_array_equal
 
+from gufunc.backend import build as backend
 from gufunc.backend import cache
 from tests.runtime.children import Children
-from tests.support import TARGET, build, cpu_only
+from tests.support import TARGET, build, cpu_only, cuda_only
 
 SCRIPT = """
     import settings
@@ -94,6 +95,24 @@ class Calls(InFolder):
         with mock.patch.object(native, "processor", return_value=(native.processor()[0], "generic", "")):
             self.scaled(4.5678)
         self.assertEqual(len(self.files()), 2)
+
+    @cuda_only
+    def test_another_toolkit_has_other_code(self):
+        self.scaled(5.6789)
+        self.assertNotIn(None, backend.toolkit())
+        installed = backend.version
+        with mock.patch.object(backend, "version", lambda p: "12.1" if p == "nvidia-nvjitlink-cu12" else installed(p)):
+            self.scaled(5.6789)
+        self.assertEqual(len(self.files()), 2)
+        self.addCleanup(backend.toolkit.cache_clear)
+        libdevice = Path(self.enterContext(tempfile.TemporaryDirectory()), "libdevice.10.bc")
+        for contents in (b"a toolkit that no package describes", b"its update"):
+            libdevice.write_bytes(contents)
+            backend.toolkit.cache_clear()
+            with mock.patch("cuda.pathfinder.find_bitcode_lib", return_value=str(libdevice)):
+                backend.toolkit()
+            self.scaled(5.6789)
+        self.assertEqual(len(self.files()), 4)
 
 
 @cpu_only
