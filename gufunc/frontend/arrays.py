@@ -63,7 +63,8 @@ def table(code: Emitter, data: np.ndarray) -> Array:
 
 def computed(code: Emitter, shape: Index, element: Element, at: Callable[[Index], Expr], cost: int = 0) -> Array:
     """A new array whose elements `at` gives. It is stored only if an earlier lowering found that it must be."""
-    array = whole(Computed(element, shape, code.ledger.now(), at, cost, code.site))
+    line = code.line if code.line and code.line.function else None
+    array = whole(Computed(element, shape, code.ledger.now(), at, cost, code.site, line))
     return stored(code, array) if code.site in code.ledger.stored or cost > _LARGEST_COST else array
 
 
@@ -116,7 +117,7 @@ def load(code: Emitter, array: Array, index: Index) -> Scalar:
             code.ledger.log("read", base.name)
             value = cast(Load(base.name, place, array.dtype), dtype)
         case Computed():
-            with code.ledger.using(base):
+            with code.ledger.using(base), code.at(base.line or code.line):
                 value = base.at(tuple(map(code.share, place)))
         case Mapped():
             value = load(code, base.source, base.place(place)).expr

@@ -137,6 +137,17 @@ class Emitter:
         yield self.body
         self.body = outer
 
+    @contextlib.contextmanager
+    def at(self, line: Line | None) -> Iterator[None]:
+        outer, self.line = self.line, line
+        yield
+        self.line = outer
+
+    def within(self, function: str | None) -> contextlib.AbstractContextManager[None]:
+        """Marks what is emitted as the work of a library function, unless another one has called it."""
+        line = self.line
+        return self.at(line._replace(function=function) if line and not line.function else line)
+
     def gap(self) -> Draft:
         """A place here for statements that are not yet known."""
         self.body.append(gap := list[Any]())

@@ -14,6 +14,7 @@ from gufunc.frontend import arrays, constants, iteration, joins, operators, scal
 from gufunc.frontend.emitter import Emitter, finished
 from gufunc.frontend.frozen import Function
 from gufunc.frontend.library.attributes import get_attribute
+from gufunc.frontend.library.registry import public_name
 from gufunc.frontend.liveness import assigned
 from gufunc.frontend.scalars import negate, python_number
 from gufunc.frontend.source import Definition
@@ -203,7 +204,8 @@ class Expressions:
             if keyword.arg is None and not isinstance(value, Keywords):
                 raise self.code.outside("`**` passes on only a function's own keyword arguments")
             keywords.update({keyword.arg: value} if keyword.arg else value.values)
-        return self.code.call(callee, *values[:count], **keywords)
+        with self.code.within(public_name(callee)):
+            return self.code.call(callee, *values[:count], **keywords)
 
     def _formatted(self, value: Value, spec: Text | None) -> Text:
         if spec and spec.numbers:

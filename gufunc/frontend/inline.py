@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
 from gufunc.frontend import constants, helpers, joins, library
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.expressions import Closure, Keywords
-from gufunc.frontend.frozen import Error, Foreign, Function, Partial, Typed, Ufunc
-from gufunc.frontend.library.registry import Intrinsic, Method
+from gufunc.frontend.frozen import Error, Function, Partial, Typed, Ufunc
+from gufunc.frontend.library.registry import Intrinsic, Method, implementation
 from gufunc.frontend.loops import Frame
 from gufunc.frontend.values import Element, Raised, Scalar, Unusable, Value, describe
 from gufunc.ir.nodes import Block, Var
@@ -47,9 +47,8 @@ def call(code: Emitter, callee: Value, /, *arguments: Value, **keywords: Value) 
             return _intrinsic(code, callee, arguments, keywords)
         case FunctionType() if callee.__module__.startswith(library.__name__):
             return call(code, constants.library_function(callee), *arguments, **keywords)
-    key = callee.name if isinstance(callee, Foreign) else callee
-    if isinstance(key, Hashable) and key in library.FUNCTIONS:
-        return call(code, library.FUNCTIONS[key], *arguments, **keywords)
+    if found := implementation(callee):
+        return call(code, found, *arguments, **keywords)
     raise code.outside(f"{describe(callee)} cannot be called in a kernel")
 
 

@@ -30,7 +30,8 @@ UFUNCS: dict[type[ast.AST], np.ufunc] = {
 def operate(code: Emitter, ufunc: np.ufunc, *operands: Value) -> Value:
     """An arithmetic operator, or a comparison of order."""
     if ufunc is np.matmul:
-        return code.call(ufunc, *operands)
+        with code.within("np.matmul"):
+            return code.call(ufunc, *operands)
     if ufunc is np.add and all(isinstance(each, str | Text) for each in operands):
         return text.joined(code, operands)
     if any(map(_is_sequence, operands)) and all(_is_sequence(each) or isinstance(each, Scalar) for each in operands):

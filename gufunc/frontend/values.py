@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gufunc.frontend.promotion import Nominal
-from gufunc.ir.nodes import Expr, Slot, Space
+from gufunc.ir.nodes import Expr, Line, Slot, Space
 
 Value = Any
 Index = tuple[Expr, ...]
@@ -69,6 +69,7 @@ class Computed(Base):
     at: Callable[[Index], Expr]
     cost: int
     site: Hashable  # the place in the source, which is the same each time the kernel is lowered
+    line: Line | None  # of the call that made it, if a library function did
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ def get_attribute(code: Emitter, owner: Value, name: str) -> Value:
         case Array() | Scalar(), "real" | "imag":
             return code.call(getattr(np, name), owner)
         case Array() | Scalar(), _ if name in METHODS:
-            return Method(METHODS[name], owner)
+            return Method(METHODS[name], owner, f"np.{name}" if hasattr(np, name) else f"np.ndarray.{name}")
         case Scalar(), "dtype":
             return scalars.element_of(owner)
         case Array() | Scalar(), _ if (value := _of_array(code, arrays.as_array(code, owner), name)) is not None:
@@ -36,7 +36,7 @@ def get_attribute(code: Emitter, owner: Value, name: str) -> Value:
         case Element(), "itemsize" | "name" | "char":
             return constants.lift(code, getattr(owner.dtype, name))
         case np.ufunc(nin=2), "accumulate":
-            return Method(accumulate, owner)
+            return Method(accumulate, owner, f"np.{owner.__name__}.accumulate")
         case Fields(), _ if name in owner.names:
             return owner.names[name]
         case np.finfo() | np.iinfo(), _ if hasattr(owner, name):

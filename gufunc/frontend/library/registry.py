@@ -7,10 +7,13 @@ called while lowering and builds values itself. In the loops an index is never n
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
+
+from gufunc.frontend.frozen import Foreign, Partial
 from gufunc.frontend.values import Value
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
@@ -34,6 +37,27 @@ class Intrinsic:
 class Method:
     function: Callable[..., Any]
     owner: Value
+    name: str  # of the function that does the same, such as "np.sort"
+
+
+def implementation(callee: Value) -> Callable[..., Any] | None:
+    key = callee.name if isinstance(callee, Foreign) else callee
+    return FUNCTIONS.get(key) if isinstance(key, Hashable) else None
+
+
+def public_name(callee: Value) -> str | None:
+    """How a user would name `callee`, if the library implements it."""
+    match callee:
+        case Method():
+            return callee.name
+        case Partial():
+            return public_name(callee.function)
+        case _ if implementation(callee) is None:
+            return None
+        case Foreign():
+            return callee.name.replace("ufunc.", "scipy.special.")
+    module = "numpy" if isinstance(callee, np.ufunc) else callee.__module__.lstrip("_")
+    return f"{module}.{callee.__name__}".replace("numpy.", "np.").removeprefix("builtins.")
 
 
 def implements(*functions: Any, method: str | None = None) -> Callable[[Implementation], Implementation]:
