@@ -9,19 +9,28 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba.core import cgutils, serialize
+from numba import types
+from numba.core import cgutils, compiler, funcdesc, lowering, serialize, typed_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.environment import Environment, lookup_environment
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
+from numba.core.targetconfig import ConfigStack
 
 from gufunc.backend import effects, native, translate
 from gufunc.backend.listing import Function, Listing
-from gufunc.backend.values import I64, OBJECT, VOID, Flavour, call
+from gufunc.backend.values import EXACT, I64, OBJECT, VOID, Flavour, call
 
 # NumPy's ABI puts an array's data pointer, and a scalar's value, straight after the object's header.
 FIRST_FIELD = object.__basicsize__
 TUPLE_ITEMS = tuple.__basicsize__
+
+with global_compiler_lock:  # Numba finishes its own import here, which an interrupt must not cut short
+    cpu_target.target_context.refresh()
+
+
+class _Lowering(translate.DirectOperators, lowering.Lower):  # type: ignore[misc]
+    pass
 
 
 @global_compiler_lock
@@ -84,10 +93,39 @@ def _lowered(
     library = context.codegen().create_library(symbol)
     names, modules = translate.define(listing, Flavour(cuda=False), run_row), []
     for k, function in enumerate(listing.functions):
-        body = translate.lower(names[function.name], function, library, fastmath)
+        body = _lower(names[function.name], function, library, fastmath)
         _add_entry(f"{symbol}_{k}", body, function, context if run_row else None)
         modules.append(body.llvm.module)
     return library, modules
+
+
+def _lower(
+    python: Callable[..., None], function: Function, library: Any, fastmath: bool | frozenset[str]
+) -> translate.Lowered:
+    """`library` gains whatever the function calls, but not the function itself."""
+    flags = compiler.Flags()
+    flags.nrt, flags.error_model = True, "numpy"
+    context = compiler._make_subtarget(cpu_target.target_context, flags)
+    context.refresh()
+    kinds, typing = translate.signature(function), translate.CachingTypingContext(cpu_target.typing_context)
+    with ConfigStack().enter(flags), context.push_code_library(library):
+        code = compiler.run_frontend(python)
+        typed = typed_passes.type_inference_stage(typing, context, code, kinds, types.none)
+        description = funcdesc.PythonFunctionDescriptor.from_specialized_function(
+            code, *typed[:3], mangler=context.mangler, inline=False, noalias=False, abi_tags=()
+        )
+        lowerer = _Lowering(context, library, description, code, metadata={})
+        lowerer.lower_normal_function(description)
+    _set_fastmath_flags(lowerer.function, ["fast"] if fastmath is True else sorted(fastmath or ()))
+    return translate.finished(lowerer.function, kinds, context.call_conv)
+
+
+def _set_fastmath_flags(function: ir.Function, flags: list[str]) -> None:
+    """On the kernel's own arithmetic, and not on the steps inside an intrinsic."""
+    for block in function.blocks if flags else ():
+        for instruction in block.instructions:
+            if instruction.opname in ("fadd", "fsub", "fmul", "fdiv") and not instruction.name.startswith(EXACT):
+                instruction.flags = flags
 
 
 def _add_entry(name: str, body: translate.Lowered, function: Function, raising: Any) -> None:

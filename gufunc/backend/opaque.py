@@ -81,7 +81,7 @@ def for_cpu(row: RowFunction, options: Options, tag: str) -> Any:
 
 def cubin(row: RowFunction, listing: Listing, capability: tuple[int, int], fastmath: bool) -> bytes:
     cuda = load_module("gufunc.backend.cuda")
-    jit = functools.partial(cuda.device_function, fastmath=fastmath)
+    jit = functools.partial(load_module("gufunc.backend.numba_cuda").device_function, fastmath=fastmath)
     with _refusing(row, "Numba's CUDA target", "Rewrite that line as a plain loop, or run on the host: target='cpu'."):
         run_row = _row_runner(row, _Jitter(jit, "device", {id(max): _extreme(">"), id(min): _extreme("<")}))
         return cuda.compile_listing(listing, capability, fastmath, run_row)  # type: ignore[no-any-return]

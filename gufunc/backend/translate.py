@@ -1,7 +1,7 @@
-"""Has Numba turn a listing's functions into LLVM.
+"""What the two targets share in having Numba turn a listing's functions into LLVM.
 
 Printed code is already typed, inlined and free of arrays, so it needs only Numba's front end, type inference and
-lowering. The other passes of Numba's pipeline would take longer than these three and change nothing.
+lowering. The other passes of Numba's pipelines would take longer than these three and change nothing.
 """
 
 from __future__ import annotations
@@ -13,14 +13,11 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
-from numba.core import compiler, funcdesc, lowering, typed_passes
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
-from numba.core.targetconfig import ConfigStack
 
 from gufunc.backend import hardware, intrinsics
 from gufunc.backend.listing import Function, Listing
-from gufunc.backend.values import EXACT, Flavour
+from gufunc.backend.values import Flavour
 from gufunc.errors import CompileError
 
 if hasattr(os, "register_at_fork"):  # a child would wait for ever for a lock that another thread held
@@ -40,24 +37,34 @@ class Lowered(NamedTuple):
         return self.convention.call_function(builder, self.llvm, types.none, self.types, arguments)[0]
 
 
-class _Typing:
-    """Numba's typing context, with a memory: it tries dozens of templates for each `+`, each time that it meets one."""
+class CachingTypingContext:
+    """Stands for a typing context, which tries dozens of templates for each `+`, each time that it meets one."""
 
-    def __init__(self) -> None:
-        self._resolve = functools.cache(lambda f, kinds: cpu_target.typing_context.resolve_function_type(f, kinds, {}))
+    def __init__(self, context: Any) -> None:
+        self._context = context
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(cpu_target.typing_context, name)
+        return getattr(self._context, name)
 
     def resolve_function_type(self, function: Any, kinds: Any, keywords: Any) -> Any:
-        return self._resolve(function, tuple(kinds))
+        return _resolve(self._context, function, tuple(kinds))
 
 
-class _Lower(lowering.Lower):  # type: ignore[misc]
-    def lower_binop(self, result: types.Type, expression: Any, operator: Any) -> ir.Value:
-        """Takes the signature that inference found, where Numba would search for it again."""
+@functools.lru_cache(maxsize=4096)
+def _resolve(context: Any, function: Any, kinds: tuple[types.Type, ...]) -> Any:
+    return context.resolve_function_type(function, kinds, {})
+
+
+class DirectOperators:
+    """Mixed into a target's lowering: takes the signature that inference found, where Numba would search again."""
+
+    def lower_binop(self: Any, result: types.Type, expression: Any, operator: Any) -> ir.Value:
         found, operands = self.fndesc.calltypes[expression], (expression.lhs, expression.rhs)
-        return self.context.get_function(operator, found)(self.builder, list(map(self._cast_var, operands, found.args)))
+        values = [
+            self.context.cast(self.builder, self.loadvar(operand.name), self.typeof(operand.name), kind)
+            for operand, kind in zip(operands, found.args)
+        ]
+        return self.context.get_function(operator, found)(self.builder, values)
 
 
 def define(listing: Listing, flavour: Flavour, run_row: Callable[..., None] | None) -> dict[str, Any]:
@@ -76,34 +83,6 @@ def define(listing: Listing, flavour: Flavour, run_row: Callable[..., None] | No
 
 def signature(function: Function) -> tuple[types.Type, ...]:
     return (*map(intrinsics.argument_type, function.arguments), types.int64, types.int64)
-
-
-def lower(python: Callable[..., None], function: Function, library: Any, fastmath: bool | frozenset[str]) -> Lowered:
-    """`library` gains whatever the function calls, but not the function itself. Hold Numba's compiler lock."""
-    flags = compiler.Flags()
-    flags.nrt, flags.error_model = True, "numpy"
-    context = compiler._make_subtarget(cpu_target.target_context, flags)
-    cpu_target.typing_context.refresh()
-    context.refresh()
-    kinds = signature(function)
-    with ConfigStack().enter(flags), context.push_code_library(library):
-        code = compiler.run_frontend(python)
-        typed = typed_passes.type_inference_stage(_Typing(), context, code, kinds, types.none)
-        description = funcdesc.PythonFunctionDescriptor.from_specialized_function(
-            code, *typed[:3], mangler=context.mangler, inline=False, noalias=False, abi_tags=()
-        )
-        lowerer = _Lower(context, library, description, code, metadata={})
-        lowerer.lower_normal_function(description)
-    _loosen(lowerer.function, ["fast"] if fastmath is True else sorted(fastmath or ()))
-    return finished(lowerer.function, kinds, context.call_conv)
-
-
-def _loosen(function: ir.Function, flags: list[str]) -> None:
-    """Gives fast-math flags to the kernel's own arithmetic, and not to the steps inside an intrinsic."""
-    for block in function.blocks if flags else ():
-        for instruction in block.instructions:
-            if instruction.opname in ("fadd", "fsub", "fmul", "fdiv") and not instruction.name.startswith(EXACT):
-                instruction.flags = flags
 
 
 def finished(llvm: ir.Function, kinds: tuple[types.Type, ...], convention: Any) -> Lowered:
