@@ -22,6 +22,7 @@ from gufunc.frontend.promotion import Nominal
 from gufunc.frontend.values import Array, Element, Scalar, Unusable, describe
 from gufunc.ir import walk
 from gufunc.ir.nodes import INDEX, Block, Body, Buffer, Kernel, Space
+from gufunc.ir.passes import Dialect, compiler_pass
 
 _VIEWS = frozenset({"reshape", "ravel", "transpose", "view", "squeeze", "swapaxes"})
 _STRAY = "Store it in the output, as in `out[0] = value`, or drop the output parameters and return every result."
@@ -39,6 +40,7 @@ class Attempt(NamedTuple):
     results: list[Scalar | Array]  # what a kernel that returns its results returned
 
 
+@compiler_pass(Dialect.LOWERED)
 def lower(captured: Captured, interface: Interface) -> Kernel:
     returns = bool(interface.outputs) and captured.required == len(interface.inputs)
     subject = Subject(captured.root, captured.parameters, interface, returns)

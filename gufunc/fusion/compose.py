@@ -19,6 +19,7 @@ from gufunc.fusion.operation import Operation, has_loops, nest
 from gufunc.fusion.splice import ROW, Element, Scope, Splice, put
 from gufunc.ir import ops, walk
 from gufunc.ir.nodes import INDEX, Assign, Block, Expr, Kernel, Load, Var, size
+from gufunc.ir.passes import Dialect, compiler_pass
 
 Index = tuple[Expr, ...]
 
@@ -37,6 +38,7 @@ class _Place(NamedTuple):
     at: Mapping[int, Expr]  # the index along each dimension that is no row
 
 
+@compiler_pass(Dialect.COMPOSED)
 def compose(group: Group, clustering: Clustering) -> Composed:
     composer, scope = _Composer(group, clustering), Scope()
     for cluster in group.members:

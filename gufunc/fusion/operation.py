@@ -14,6 +14,7 @@ from gufunc.analysis.liveness import exposed
 from gufunc.ir import ops, walk
 from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Assign, Body, Buffer, Effect, Expr, For, Kernel, Load, Op, Space, Store, Var, While, size
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.options import Options
 from gufunc.transform.simplify import tidy
 from gufunc.transform.structure import structure
@@ -129,6 +130,7 @@ class Operation:
         return overwritten(body, sized, Facts())
 
 
+@compiler_pass(Dialect.COMPOSED)
 def normalised(kernel: Kernel) -> Kernel:
     """With no blocks, no copies of counters and no variable that counts on starting at zero."""
     facts = Facts()
@@ -139,6 +141,7 @@ def normalised(kernel: Kernel) -> Kernel:
     return replace(kernel, body=(*(Assign(var, ops.const(0, var.dtype)) for var in unset), *body))
 
 
+@compiler_pass(Dialect.COMPOSED)
 def on_copies(kernel: Kernel, written: list[int]) -> Kernel:
     """The inputs at these positions become further outputs, which start as copies of the inputs."""
     operands = [buffer for buffer in kernel.buffers if buffer.space is Space.OPERAND]

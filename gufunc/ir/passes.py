@@ -1,6 +1,6 @@
 """Marks a function as a pass, so that the code it returns can be dumped and verified.
 
-`@compiler_pass(Dialect.PREPARED)` is all that a new pass needs. While nothing observes, it costs one test for each call.
+`@compiler_pass(Dialect.PREPARED)` is all that a new pass needs. While nothing observes, a call pays for one test.
 """
 
 from __future__ import annotations

@@ -13,7 +13,23 @@ from typing import Any
 import numpy as np
 
 from gufunc.ir import nodes
-from gufunc.ir.nodes import Body, Buffer, Const, Expr, Fold, For, If, Kernel, Launch, Load, Op, Program, Space, Stmt, Var
+from gufunc.ir.nodes import (
+    Body,
+    Buffer,
+    Const,
+    Expr,
+    Fold,
+    For,
+    If,
+    Kernel,
+    Launch,
+    Load,
+    Op,
+    Program,
+    Space,
+    Stmt,
+    Var,
+)
 
 # How tightly an expression binds. Bitwise operators share a level, and their compound arguments are always bracketed.
 _SELECT, _OR, _AND, _NOT, _COMPARISON, _BITWISE, _SUM, _PRODUCT, _SIGN, _ATOM = range(10)

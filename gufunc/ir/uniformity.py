@@ -56,7 +56,9 @@ def require_convergence(launch: Launch, private: Collection[str]) -> None:
 
 def is_collective(statement: Stmt) -> bool:
     """Whether several lanes run it together."""
-    return isinstance(statement, Barrier) or (isinstance(statement, Assign) and ops.is_op(statement.value, *ops.SHUFFLES))
+    return isinstance(statement, Barrier) or (
+        isinstance(statement, Assign) and ops.is_op(statement.value, *ops.SHUFFLES)
+    )
 
 
 def _join(state: State, other: State) -> None:

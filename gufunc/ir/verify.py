@@ -10,7 +10,23 @@ from typing import NoReturn
 import numpy as np
 
 from gufunc.ir import nodes, ops, walk
-from gufunc.ir.nodes import BOOL, INDEX, Body, Buffer, Const, Expr, Fold, For, Kernel, Launch, Load, Op, Program, Space, Var
+from gufunc.ir.nodes import (
+    BOOL,
+    INDEX,
+    Body,
+    Buffer,
+    Const,
+    Expr,
+    Fold,
+    For,
+    Kernel,
+    Launch,
+    Load,
+    Op,
+    Program,
+    Space,
+    Var,
+)
 from gufunc.ir.passes import Code, Dialect, Output
 from gufunc.ir.signatures import misuse
 from gufunc.ir.text import text

@@ -11,11 +11,13 @@ from gufunc.backend.listing import is_half
 from gufunc.backend.rows import THAWED, RowFunction, Typing
 from gufunc.ir import ops
 from gufunc.ir.nodes import Buffer, Call, Effect, Kernel, Space, size
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.options import Options
 
 GIVE_TYPES = "give a signature, out= or dtype=."
 
 
+@compiler_pass(Dialect.LOWERED)
 def kernel(row: RowFunction, typing: Typing) -> Kernel:
     parameters, nin = row.interface.inputs + row.interface.outputs, len(row.interface.inputs)
     names = (*row.captured.parameters[:nin], *(f"output {k}" for k in range(len(row.interface.outputs))))

@@ -9,8 +9,10 @@ import numpy as np
 
 from gufunc.ir import ops, walk
 from gufunc.ir.nodes import Body, Expr, Kernel, Load, Stmt, Store
+from gufunc.ir.passes import Dialect, compiler_pass
 
 
+@compiler_pass(Dialect.LOWERED)
 def widened(kernel: Kernel, stored: Mapping[int, np.dtype]) -> Kernel:
     """`stored` gives the dtype of operands, by position. Each holds every value of the dtype that it replaces."""
     dtypes = {kernel.buffers[position].name: dtype for position, dtype in stored.items()}

@@ -10,6 +10,7 @@ from gufunc.ir import walk
 from gufunc.ir.affine import plus, times
 from gufunc.ir.nodes import Body, Effect, For, Program, Space, Var
 from gufunc.ir.ops import THREAD, const
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.classes import CallClass
 from gufunc.schedule.operands import bind_operands
@@ -95,6 +96,7 @@ def _loops_together(body: Body, changing: set[Var]) -> bool:
 
 
 @functools.lru_cache(maxsize=512)
+@compiler_pass(Dialect.CPU)
 def _build(
     kernel: PreparedKernel,
     call: CallClass,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from gufunc.ir import walk
 from gufunc.ir.nodes import Body, Expr, For, Launch, Program, Space, Var
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.schedule.classes import CallClass
 from gufunc.schedule.geometry import Machine
 from gufunc.schedule.operands import bind_operands
@@ -28,6 +29,7 @@ _PRIVATE_BYTES = 512  # of scratch in a thread's registers or local memory
 
 
 @functools.lru_cache(maxsize=512)
+@compiler_pass(Dialect.CUDA)
 def build(
     kernel: PreparedKernel, call: CallClass, schedule: Schedule, depths: tuple[tuple[Var, int], ...], machine: Machine
 ) -> Program:

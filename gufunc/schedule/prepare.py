@@ -12,6 +12,7 @@ from gufunc.ir.evaluate import EXACT, evaluate
 from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Body, Buffer, Effect, Expr, If, Kernel, Load, Op, Raise, Space, Var, size
 from gufunc.ir.ops import COMPARISONS, FALSE, TRUE, const, is_op
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.schedule.classes import CallClass, SizeClass, capacities, facts_of
 from gufunc.transform.contract import contract
 from gufunc.transform.merge import merge_loops
@@ -63,6 +64,7 @@ def _size_checks(body: Body, sizes: tuple[SizeClass, ...]) -> list[Expr]:
 
 
 @functools.lru_cache(maxsize=512)
+@compiler_pass(Dialect.PREPARED)
 def _prepared(
     kernel: Kernel,
     sizes: tuple[SizeClass, ...],

@@ -26,6 +26,7 @@ from gufunc.ir.nodes import (
     Var,
 )
 from gufunc.ir.ops import BLOCK, const, op
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.cut import CHUNK
 from gufunc.transform.memory import WARP, WIDEST, Inapplicable, Memory, View, dense_strides, volume
 from gufunc.transform.simplify import reduced, tidy
@@ -50,6 +51,7 @@ class ProgramBuilder:
     parameters: frozenset[Var]
     persistent: bool  # scratch is reused from row to row, so a team takes one row after another
 
+    @compiler_pass(Dialect.CUDA)
     def teams(
         self, body: Body, team: Team, shared_bytes: int, pieces: Expr | None = None, across: bool = False
     ) -> Launch:
@@ -62,6 +64,7 @@ class ProgramBuilder:
         body = *(Assign(var, value) for var, value in numbers), *self.locate, *self.own_code(body, ROW)
         return self._launch(unit, units, (*body, *(team.barrier() if self.persistent else ())), team, count, 1)
 
+    @compiler_pass(Dialect.CUDA)
     def warps(self, body: Body, shared_bytes: int) -> Launch:
         """A thread for each row, in warps that stay whole: lanes past the last row repeat it, with LIVE false."""
         count, team = self._teams_per_block(body, WARP, shared_bytes), Team(WARP)

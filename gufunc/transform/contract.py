@@ -8,11 +8,13 @@ import numpy as np
 
 from gufunc.ir.nodes import Body, Expr, Op, Var
 from gufunc.ir.ops import cast, op
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.ir.walk import rewrite_expressions
 
 _FUSED = np.dtype(np.float32), np.dtype(np.float64)
 
 
+@compiler_pass(Dialect.PREPARED)
 def contract(body: Body) -> Body:
     return rewrite_expressions(body, _fused)
 

@@ -10,6 +10,7 @@ from gufunc.ir import walk
 from gufunc.ir.affine import ceil_div, minus, plus, times
 from gufunc.ir.nodes import BOOL, INDEX, Assign, Body, Effect, Expr, Fold, For, If, Load, Space, Stmt, Store, Var, While
 from gufunc.ir.ops import TRUE, all_of, const, op
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.memory import Memory, assign, put
 from gufunc.transform.partial import bin_seeds, into_bin
 from gufunc.transform.streams import origin
@@ -55,6 +56,7 @@ def guarded(guard: Expr, body: Body) -> Body:
     return body if guard == TRUE else (If(guard, body),)
 
 
+@compiler_pass(Dialect.SCHEDULED)
 def cut(body: Body, loops: Collection[For], widen: Callable[[For], list[Phase]], memory: Memory) -> list[Phase]:
     phases = [Phase(())]
     for guard, statement in lifted(body, loops, memory):
@@ -96,6 +98,7 @@ def _connected(phases: list[Phase], opening: Body, memory: Memory) -> list[Phase
     return result[::-1]
 
 
+@compiler_pass(Dialect.SCHEDULED)
 def in_chunks(loop: For, grain: int, memory: Memory) -> list[Phase]:
     """Cuts at multiples of `grain`. A scan first finds what each chunk adds, and so where each starts."""
     folds = loop.folds or ()

@@ -7,6 +7,7 @@ from gufunc.analysis.coverage import overwritten
 from gufunc.ir import walk
 from gufunc.ir.nodes import Body, Buffer, For, Load, Space, Stmt
 from gufunc.ir.ops import const
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.memory import Memory, put
 from gufunc.transform.streams import MOST_ELEMENTS, origin
 
@@ -33,6 +34,7 @@ def reused(body: Body, memory: Memory, lanes: int) -> list[Buffer]:
     return found
 
 
+@compiler_pass(Dialect.SCHEDULED)
 def hold(body: Body, buffers: list[Buffer], memory: Memory, lanes: int) -> tuple[Body, dict[str, str]]:
     """`body` on stand-ins for `buffers`, between loops that fill and empty them, and each stand-in's private array."""
     fresh, stored = overwritten(body, buffers, memory.facts), walk.written(body)

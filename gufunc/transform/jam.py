@@ -12,6 +12,7 @@ from dataclasses import replace
 from gufunc.analysis.liveness import exposed
 from gufunc.ir import walk
 from gufunc.ir.nodes import Assign, Body, Expr, For, If, Load, Space, Stmt, Var, While
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.memory import Memory, assign, put
 
 
@@ -51,6 +52,7 @@ class Jam:
             self.arrays[var] = self.memory.allocate(var.name, var.dtype, Space.PRIVATE, self.room)
         return Load(self.arrays[var], (lane or self.lanes.counter,), var.dtype)
 
+    @compiler_pass(Dialect.SCHEDULED)
     def run(self, body: Body, kept: Collection[Var] = ()) -> Body:
         """`body` for all lanes. Each has its own copy of a variable that is `kept`, or that crosses an inner loop."""
         changing = _varying(body) | walk.assigned(self.enter) | {self.lanes.counter}

@@ -9,8 +9,10 @@ from gufunc.analysis.accesses import by_buffer
 from gufunc.analysis.liveness import exposed
 from gufunc.ir import walk
 from gufunc.ir.nodes import Assign, Body, Buffer, Effect, For, If, Load, Space, Var
+from gufunc.ir.passes import Dialect, compiler_pass
 
 
+@compiler_pass(Dialect.PREPARED)
 def merge_loops(body: Body, buffers: Mapping[str, Buffer], is_parallel: Callable[[Body, Var], bool]) -> Body:
     """`is_parallel` judges a loop of a row's body, by its counter. A merge never makes parallel work serial."""
     while True:

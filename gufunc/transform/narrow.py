@@ -16,6 +16,7 @@ from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus
 from gufunc.ir.nodes import INDEX, Assign, Body, Expr, For, If, Stmt, Var
 from gufunc.ir.ops import cast, const, op
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.jam import Jam
 from gufunc.transform.memory import put
 
@@ -28,6 +29,7 @@ class Narrowed:
     recovery: Body  # for each lane, after it
 
 
+@compiler_pass(Dialect.SCHEDULED)
 def narrow_indices(loop: For, state: Collection[Var], first: Expr, jam: Jam) -> Narrowed:
     """The offsets hold the distance of `first`, where the current strip begins, from the loop's start."""
     short = jam.memory.facts.at_most(minus(loop.stop, loop.start), 2**31 - 1)

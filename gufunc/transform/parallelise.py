@@ -10,6 +10,7 @@ from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus, times
 from gufunc.ir.nodes import INDEX, Body, For, Stmt, Var
 from gufunc.ir.ops import const, op
+from gufunc.ir.passes import Dialect, compiler_pass
 
 
 def nest(loop: For, verdicts: Mapping[Var, Verdict]) -> list[For]:
@@ -27,6 +28,7 @@ def nest(loop: For, verdicts: Mapping[Var, Verdict]) -> list[For]:
     return [loop]
 
 
+@compiler_pass(Dialect.MARKED)
 def parallelise(body: Body, depths: Mapping[Var, int], verdicts: Mapping[Var, Verdict]) -> Body:
     """`depths` gives, for each chosen loop, how many loops of its nest become one."""
     result: list[Stmt] = []

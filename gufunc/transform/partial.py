@@ -7,12 +7,14 @@ from collections.abc import Collection
 from gufunc.ir import walk
 from gufunc.ir.nodes import Bins, Body, Expr, Fold, For, If, Load, Space, Stmt, Var
 from gufunc.ir.ops import const, op
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.memory import WARP, Inapplicable, Memory, assign, put
 from gufunc.transform.scan import scan
 from gufunc.transform.split import Split
 from gufunc.transform.team import Team
 
 
+@compiler_pass(Dialect.SCHEDULED)
 def partial(split: Split, live: Collection[Var]) -> Body:
     """The whole loop of `split`. Afterwards every lane has the final state of each fold that is `live`."""
     team, memory, body = split.team, split.memory, split.loop.body

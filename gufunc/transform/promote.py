@@ -15,8 +15,10 @@ from gufunc.ir.affine import minus, polynomial
 from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Assign, Body, Buffer, Expr, For, If, Load, Stmt, Store, Var, While
 from gufunc.ir.ops import TRUE, const, inside, op
+from gufunc.ir.passes import Dialect, compiler_pass
 
 
+@compiler_pass(Dialect.PREPARED)
 def promote_scalars(body: Body, buffers: Iterable[Buffer]) -> Body:
     """Loads each `()` buffer once at the start of the row, and stores it once at the end."""
     used, stored = by_buffer(body), walk.written(body)
@@ -26,6 +28,7 @@ def promote_scalars(body: Body, buffers: Iterable[Buffer]) -> Body:
     return _holding(body, held, stored)
 
 
+@compiler_pass(Dialect.PREPARED)
 def promote_in_loops(body: Body, buffers: Mapping[str, Buffer], facts: Facts) -> Body:
     result: list[Stmt] = []
     for statement in body:

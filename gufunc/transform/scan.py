@@ -15,10 +15,12 @@ from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus, polynomial, times
 from gufunc.ir.nodes import Assign, Body, Const, Expr, Fold, If, Load, Space, Var
 from gufunc.ir.ops import const, op
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.memory import WARP, Inapplicable, assign, put, unrolled
 from gufunc.transform.split import Split
 
 
+@compiler_pass(Dialect.SCHEDULED)
 def scan(split: Split, folds: list[Fold], body: Body, live: Collection[Var]) -> Body:
     """`live` holds the variables that matter after the loop."""
     if split.team.lanes > WARP:

@@ -13,6 +13,7 @@ from gufunc.ir.affine import polynomial
 from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Body, Effect, For, If, Stmt, Store, While
 from gufunc.ir.ops import const
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.memory import Memory
 from gufunc.transform.partial import partial
 from gufunc.transform.split import Split
@@ -32,6 +33,7 @@ class _Touch(NamedTuple):
         return self.buffer == other.buffer and (self.writes or other.writes) and not same_lane
 
 
+@compiler_pass(Dialect.SCHEDULED)
 def share(body: Body, team: Team, held: Mapping[str, str], memory: Memory) -> Body:
     return _Sharing(body, team, held, memory).run(body, memory.facts)
 

@@ -12,6 +12,7 @@ from gufunc.ir.evaluate import EXACT, evaluate
 from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import INDEX, Assign, Body, Break, Const, Expr, For, If, Load, Op, Stmt, Var, While
 from gufunc.ir.ops import COMPARISONS, FALSE, LAZY, SHUFFLES, TRUE, const, is_op, op, unwidened
+from gufunc.ir.passes import Dialect, compiler_pass
 
 _INDEX_ARITHMETIC = frozenset("add sub mul neg min max wrap floordiv mod cast".split())
 _LARGEST_PROPAGATED = 16  # nodes of an index expression that is copied to each of its uses
@@ -21,6 +22,7 @@ _FURTHEST_INLINED = 8  # statements that it may be moved over
 Known = dict[Var, Expr]
 
 
+@compiler_pass(Dialect.PREPARED)
 def simplify(body: Body, facts: Facts) -> Body:
     """For the body of a row, in which no loop is marked parallel."""
     for _ in range(2):

@@ -13,6 +13,7 @@ from gufunc.ir import walk
 from gufunc.ir.affine import Polynomial, minus, plus, polynomial, times
 from gufunc.ir.nodes import BOOL, Assign, Body, Break, Buffer, Copy, Expr, For, If, Space, Stmt
 from gufunc.ir.ops import FALSE, const, op
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.bind import LIVE
 from gufunc.transform.box import Box
 from gufunc.transform.cut import guarded, lifted, outside_loops
@@ -25,6 +26,7 @@ LONGEST_WHOLE = 64  # elements of a row that is staged whole
 _TEAM = Team(WARP)
 
 
+@compiler_pass(Dialect.SCHEDULED)
 def in_registers(body: Body, memory: Memory) -> Body:
     """Moves each row that is a single aligned access in one go."""
     for buffer in _apart(body, memory):
@@ -39,6 +41,7 @@ def in_registers(body: Body, memory: Memory) -> Body:
     return body
 
 
+@compiler_pass(Dialect.SCHEDULED)
 def in_tiles(body: Body, memory: Memory, shared_bytes: int) -> Body | None:
     """`body` for a whole warp, or None if no operand gains by it."""
     stager = _Stager(memory, shared_bytes)

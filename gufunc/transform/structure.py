@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 from gufunc.ir.nodes import BOOL, Assign, Block, Body, Break, Exit, For, If, Stmt, Var, While
 from gufunc.ir.ops import FALSE, TRUE, op
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.ir.walk import rewrite_statements, statements, with_bodies
 
 _MOST_NESTED = 8  # exits in a row that may each indent what follows; Python allows 100 levels
 
 
+@compiler_pass(Dialect.PREPARED)
 def structure(body: Body) -> Body:
     def remove(statement: Stmt) -> Body:
         if not isinstance(statement, Block):

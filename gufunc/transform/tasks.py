@@ -7,6 +7,7 @@ from dataclasses import replace
 from gufunc.ir.affine import ceil_div, minus, plus, times
 from gufunc.ir.nodes import INDEX, Assign, Body, Expr, For, Launch, Var
 from gufunc.ir.ops import BLOCK, const, op
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.bind import ROW, ROWS, ProgramBuilder
 from gufunc.transform.cut import CHUNK
 from gufunc.transform.jam import Jam
@@ -17,6 +18,7 @@ RUN_ROWS, TASK_RUNS = Var("run.rows", INDEX), Var("task.runs", INDEX)
 MOST_UNROLLED_ROWS = 8
 
 
+@compiler_pass(Dialect.CPU)
 def row_tasks(body: Body, builder: ProgramBuilder, line: Expr, together: int = 1, apart: bool = False) -> Launch:
     """`line` is the length of the last loop dimension, and `together` rows go through each loop at once.
 
@@ -44,6 +46,7 @@ def row_tasks(body: Body, builder: ProgramBuilder, line: Expr, together: int = 1
     return Launch(builder.finished((loop,)), ceil_div(runs, TASK_RUNS), 1)
 
 
+@compiler_pass(Dialect.CPU)
 def piece_tasks(body: Body, builder: ProgramBuilder, pieces: Expr) -> Launch:
     """A task for each piece of each row."""
     row = op("idiv", BLOCK, pieces)

@@ -18,6 +18,7 @@ from gufunc.ir import walk
 from gufunc.ir.affine import Polynomial, ceil_div, minus, plus, polynomial, times
 from gufunc.ir.nodes import INDEX, Assign, Body, Copy, Expr, For, If, Load, Op, Space, Store, Var, While
 from gufunc.ir.ops import TRUE, all_of, cast, const, op
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.contract import contract_widened
 from gufunc.transform.cut import CHUNK, Phase
 from gufunc.transform.memory import WIDEST, Memory, assign, put, unrolled
@@ -86,6 +87,7 @@ def _window(element: Load, columns: For, inner: For) -> int:
     return {(1, 1): 1, (1, -1): -1}.get((steps[0] or 0, steps[1] or 0), 0) if steps else 0
 
 
+@compiler_pass(Dialect.SCHEDULED)
 def tiled(found: Nest, shape: tuple[int, int, int], memory: Memory, strict: bool) -> Phase:
     if not strict:
         inner = replace(

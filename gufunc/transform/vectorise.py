@@ -9,6 +9,7 @@ from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus, times
 from gufunc.ir.nodes import Assign, Body, Const, Fold, For, If, Load, Space, Stmt, Var
 from gufunc.ir.ops import const, op
+from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.jam import Jam
 from gufunc.transform.memory import Memory, assign, put
 from gufunc.transform.narrow import narrow_indices
@@ -21,6 +22,7 @@ _MOST_JAMMED = 16  # around another loop, whose accumulators must stay in regist
 _DEEPEST_PANEL = 256  # iterations of an inner loop whose loads are staged: a panel must stay in the first cache
 
 
+@compiler_pass(Dialect.SCHEDULED)
 def vectorise(body: Body, chosen: Collection[Var], panels: Mapping[Var, Nest], memory: Memory) -> Body:
     """Does so for the `chosen` loops, and for the columns of `panels`, which go by their rows' counters."""
     result: list[Stmt] = []
