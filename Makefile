@@ -31,7 +31,7 @@ clean:
 	rm -rf .venv .venv-example build dist *.egg-info .mypy_cache .ruff_cache
 
 .venv/installed: EXTRA = [test]
-.venv-example/installed: EXTRA = $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \(1[23]\).*/[cuda\1]/p')
+.venv-example/installed: EXTRA = $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA (UMD )?Version *: *(1[23])\..*/[cuda\2]/p')
 .venv/installed .venv-example/installed: setup.cfg
 	python3 -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$(EXTRA)"

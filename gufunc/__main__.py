@@ -8,7 +8,7 @@ import platform
 from collections.abc import Iterator
 
 from gufunc.backend import build, cache
-from gufunc.runtime import devices, workers
+from gufunc.runtime import devices, toolkit, workers
 
 PACKAGES = ("gufunc", *build.CUDA_PACKAGES, "cupy", "cupy-cuda12x", "cupy-cuda13x")
 
@@ -26,10 +26,12 @@ def processors() -> Iterator[str]:
     runtime = devices.cupy().cuda.runtime
     major, rest = divmod(runtime.driverGetVersion(), 1000)
     yield f"CUDA driver: {major}.{rest // 10}"
+    if found := toolkit.releases():
+        yield "CUDA compiler: NVVM {}, nvJitLink {}".format(*map(toolkit.spelled, found))
     for device in range(runtime.getDeviceCount()):
-        found = runtime.getDeviceProperties(device)
-        name, memory = found["name"].decode(), found["totalGlobalMem"] / 2**30
-        yield f"GPU {device}: {name}, compute capability {found['major']}.{found['minor']}, {memory:.1f} GiB"
+        gpu = runtime.getDeviceProperties(device)
+        name, memory = gpu["name"].decode(), gpu["totalGlobalMem"] / 2**30
+        yield f"GPU {device}: {name}, compute capability {gpu['major']}.{gpu['minor']}, {memory:.1f} GiB"
 
 
 def cache_state() -> str:

@@ -68,6 +68,7 @@ def run_module(pass_, module, folder):
     report, log = (folder / f"{pass_.name}-{module}.{suffix}" for suffix in ("json", "log"))
     # Set after the wrapper, which names a lasting cache of its own.
     settings = ["env", f"GUFUNC_TARGET={pass_.target}", f"GUFUNC_CACHE_DIR={folder / pass_.target}"]
+    settings.append("XLA_PYTHON_CLIENT_PREALLOCATE=false")  # or the first process with JAX takes most of the GPU
     command = [*pass_.wrapper, *settings, sys.executable, "-X", "faulthandler", "-m", "tests.worker", module, report]
     start = time.monotonic()
     with log.open("w") as output:

@@ -8,6 +8,7 @@ from typing import Any
 
 from gufunc.backend.build import version
 from gufunc.interrupts import load_module
+from gufunc.runtime import toolkit
 from gufunc.schedule.geometry import Machine
 
 OLDEST_CAPABILITY = (7, 5)
@@ -60,7 +61,7 @@ def _look_for_obstacle() -> str | None:
         capabilities = []
     if not capabilities:
         return "the driver finds no GPU; check CUDA_VISIBLE_DEVICES"
-    return _too_old(max(capabilities))
+    return _too_old(max(capabilities)) or toolkit.mismatch()
 
 
 def _too_old(found: tuple[int, int]) -> str | None:

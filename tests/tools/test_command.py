@@ -11,6 +11,22 @@ import numpy as np
 from gufunc.backend import cache
 from tests.support import cpu_only, cuda_only, run_python
 
+OLD_LINKER = """
+import runpy, sys, numpy as np, gufunc
+from cuda.bindings import nvjitlink
+from tests.calls.kernels import VV, sum_row
+
+nvjitlink.version = lambda: (12, 3)
+print(gufunc.supports_cuda(), "numba" in sys.modules, sep="\\n")
+auto, cuda = (gufunc.guvectorize([VV], "(n)->()", target=target)(sum_row) for target in ("auto", "cuda"))
+print(auto.explain(np.broadcast_to(1.0, (1 << 20, 1024))).splitlines()[2])
+try:
+    cuda(np.ones(3))
+except RuntimeError as error:
+    print(error)
+runpy.run_module("gufunc", run_name="__main__")
+"""
+
 
 class Command(unittest.TestCase):
     def setUp(self):
@@ -28,7 +44,17 @@ class Command(unittest.TestCase):
 
     @cuda_only
     def test_devices_are_listed(self):
-        self.assertRegex(run_python("-m", "gufunc"), r"GPU 0: .+, compute capability \d+\.\d, [\d.]+ GiB")
+        printed = run_python("-m", "gufunc")
+        self.assertRegex(printed, r"GPU 0: .+, compute capability \d+\.\d, [\d.]+ GiB")
+        self.assertRegex(printed, r"NVVM 1\d\.\d+, nvJitLink 1\d\.\d+")
+
+    @cuda_only
+    def test_a_linker_older_than_the_compiler_is_an_obstacle(self):
+        usable, loaded, auto, error, command = run_python("-c", OLD_LINKER).split("\n", 4)
+        self.assertEqual((usable, loaded), ("False", "False"))
+        self.assertEqual(auto, "runs on the CPU: no GPU is usable here")
+        for text in (error, command):
+            self.assertRegex(text, r"nvJitLink 12.3 .* NVVM .* pip install 'cuda-toolkit\[nvcc,nvjitlink\]==12.3.\*'")
 
     @cpu_only
     def test_clearing_the_cache_leaves_other_files(self):
