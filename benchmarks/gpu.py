@@ -32,6 +32,10 @@ ROUNDS = [("gufunc", "copy", "numba", "cupy"), ("torch",), ("jax",), ("torch.com
 LIBRARIES = {"torch": "torch", "torch.compile": "torch", "jax": "jax"}
 
 
+def is_installed(contender: str) -> bool:
+    return report.installed(LIBRARIES.get(contender, "cupy"))
+
+
 def prepare(contender: str, workload: Workload, args: Args, expected: np.ndarray) -> Callable[[], Any]:
     """A call on data that is already on the device."""
     import cupy
@@ -41,6 +45,8 @@ def prepare(contender: str, workload: Workload, args: Args, expected: np.ndarray
         source, copy = cupy.zeros(moved // 2, np.uint8), cupy.empty(moved // 2, np.uint8)
         return lambda: copy.data.copy_from_device_async(source.data, source.nbytes)
     if contender in ("gufunc", "numba"):
+        if contender == "numba":
+            peers.repair_numba_cuda()
         ufunc = workload.build(__import__(contender).guvectorize, target="cuda")
         return functools.partial(ufunc, *(cupy.asarray(argument) if argument.ndim else argument for argument in args))
     if contender == "cupy":
@@ -101,7 +107,7 @@ def measure_all(names: list[str], size: str, results: Connection) -> None:
     for contenders in ROUNDS:
         for table, row, workload, args, expected in all_cases:
             for contender in contenders:
-                if not report.installed(LIBRARIES.get(contender, "cupy")):
+                if not is_installed(contender):
                     continue
                 outcome: float | str
                 try:
@@ -145,6 +151,20 @@ def collect(workloads: list[Workload], size: str, seconds: float) -> dict[str, r
     return tables
 
 
+def verdict(tables: dict[str, report.Times], wanted: int) -> tuple[str, bool]:
+    """The last line, which names each installed peer that lacks times, and whether gufunc was always right."""
+    rows = [row for times in tables.values() for row in times.values()]
+    installed = [contender for contenders in ROUNDS for contender in contenders if is_installed(contender)]
+    timed = {contender: sum(isinstance(row.get(contender), float) for row in rows) for contender in installed}
+    right = timed.pop("gufunc")
+    line = f"{right} of {wanted} results of gufunc are right"
+    if partly := [f"{peer} has {count}" for peer, count in timed.items() if 0 < count < wanted]:
+        line += f"; of {wanted} times, {', '.join(partly)}"
+    if never := [peer for peer, count in timed.items() if not count]:
+        line += f"; installed, but NEVER RAN: {', '.join(never)}"
+    return line, right == wanted
+
+
 def main() -> int:
     parser = report.command_line(__doc__)
     parser.add_argument("--seconds", type=float, default=SECONDS, help="stop then, and report what was measured")
@@ -159,11 +179,10 @@ def main() -> int:
             report.print_speedup(peer, report.ratios(times, [peer]))
     if options.chart and tables:
         report.draw(options.chart, tables, ["copy"], "share of copy bandwidth")
-    ours = [row["gufunc"] for times in tables.values() for row in times.values()]
-    right = sum(isinstance(outcome, float) for outcome in ours)
     wanted = len({workload.name for workload in options.workloads}) + SWEEP_POWER[options.size]
-    print(f"{right} of {wanted} results of gufunc are right")
-    return 0 if right == wanted else 1
+    line, all_right = verdict(tables, wanted)
+    print(line)
+    return 0 if all_right else 1
 
 
 if __name__ == "__main__":

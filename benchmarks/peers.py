@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
+
+import numpy as np
 
 from benchmarks.workloads import Args, Workload
 
@@ -83,6 +87,13 @@ def array_form(xp: Any, workload: Workload, args: Args) -> tuple[Callable[..., A
     form = globals()[workload.kernel.__name__]
     scalars = [argument.item() for argument in args if not argument.ndim]  # they follow the arrays in every kernel
     return lambda *arrays: form(xp, *arrays, *scalars), [argument for argument in args if argument.ndim]
+
+
+def repair_numba_cuda() -> None:
+    """numba-cuda reads `np.row_stack`, which NumPy 2.5 lacks, as it first compiles. So it is lent for that import."""
+    if not hasattr(np, "row_stack"):
+        with mock.patch.object(np, "row_stack", lambda arrays: np.vstack(arrays), create=True):
+            importlib.import_module("numba.cuda.np.arrayobj")
 
 
 def jax_call(workload: Workload, args: Args) -> Callable[[], Any]:

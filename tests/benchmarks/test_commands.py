@@ -4,10 +4,11 @@ import tempfile
 import unittest
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
-from benchmarks import peers, report
+from benchmarks import gpu, peers, report
 from benchmarks.workloads import WORKLOADS, named
 from tests.support import cpu_only, cuda_only, needs, run_python
 
@@ -28,6 +29,16 @@ class Checks(unittest.TestCase):
         times = {"a": {"gufunc": 1.0, "numba": 4.0}, "b": {"gufunc": report.WRONG, "numba": 4.0}}
         self.assertEqual(report.ratios(times, ["numba"]), {"a": 4.0})
 
+    def test_last_line_names_each_installed_peer_without_times(self):
+        row = {"gufunc": 1.0, "copy": 1.0, "numba": "failed"}
+        tables = {"workload": {"a": row | {"cupy": 1.0}, "b": row | {"cupy": report.WRONG}}}
+        with mock.patch.object(report, "installed", lambda library: library != "torch"):
+            line, all_right = gpu.verdict(tables, 2)
+            self.assertEqual((all_right, gpu.verdict(tables, 3)[1], gpu.verdict({}, 2)[1]), (True, False, False))
+        self.assertEqual(
+            line, "2 of 2 results of gufunc are right; of 2 times, cupy has 1; installed, but NEVER RAN: numba, jax"
+        )
+
 
 class Commands(unittest.TestCase):
     @cpu_only
@@ -43,6 +54,8 @@ class Commands(unittest.TestCase):
     @cuda_only
     def test_gpu_benchmark_checks_a_workload_and_the_sweep(self):
         output = run_python("-m", "benchmarks.gpu", "pairwise_distances", "--size", "small")
+        self.assertIn("times as fast as numba", output)
+        self.assertNotIn("numba", output.splitlines()[-1])
         self.assertIn("% of copy", output)
         self.assertIn("7 of 7 results of gufunc are right", output)
 
