@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.arrays import foreign, libraries, masked, protocol
+from gufunc.arrays import foreign, jax_arrays, libraries, masked, protocol
 from gufunc.arrays.exchange import Work, exchange, viewed
 from gufunc.arrays.operand import fingerprint, is_array, is_plain
 from gufunc.calls.call import Call, packed, unpacked
@@ -193,7 +193,10 @@ class GeneralizedUFunc:
 
     def _run(self, arguments: Arguments) -> list[Any]:
         inputs, outs, keywords, stream, subok, progress = arguments
-        if any(protocol.is_a(value, "jax", "Array") for value in inputs):
+        if any(jax_arrays.is_jax_array(value) for value in inputs):
+            eager = load_module("gufunc.arrays.jax_eager")
+            if (results := eager.run(self._dispatcher, arguments)) is not None:
+                return results  # type: ignore[no-any-return]
             keywords = keywords._replace(order="C")  # XLA's own order
 
         def run(values: tuple[Any, ...]) -> Sequence[Any]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gufunc.calls.dispatcher import Dispatcher
 from gufunc.calls.keywords import Keywords
+
+Work = Callable[[Sequence[Any], Sequence[Any]], None]  # takes the inputs and the outputs
 
 
 class Deferred(NamedTuple):
@@ -25,6 +28,7 @@ class Deferred(NamedTuple):
 # finds nothing, and not another kernel.
 _numbers: dict[tuple[Any, ...], int] = {}
 _calls: dict[int, Deferred] = {}
+_lent: dict[int, Work] = {}
 
 
 def enrol(call: Deferred) -> int:
@@ -37,6 +41,20 @@ def look_up(number: int) -> Deferred:
     if number not in _calls:
         raise RuntimeError("this graph calls a gufunc of another process; trace it again in this one")
     return _calls[number]
+
+
+@contextlib.contextmanager
+def lent(number: int, work: Work) -> Iterator[None]:
+    """Inside the block, a small number stands for the work of one eager call."""
+    _lent[number] = work
+    try:
+        yield
+    finally:
+        del _lent[number]
+
+
+def work_of(number: int) -> Work:
+    return _lent.get(number) or look_up(number).run
 
 
 def merged(arrays: Sequence[Any], numbers: dict[int, Any]) -> list[Any]:

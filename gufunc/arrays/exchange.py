@@ -10,6 +10,7 @@ import numpy as np
 
 from gufunc.arrays import foreign, streams, tensors
 from gufunc.arrays.foreign import View
+from gufunc.arrays.jax_arrays import is_jax_array
 from gufunc.arrays.operand import is_device_array
 from gufunc.runtime import require_cuda
 
@@ -46,7 +47,8 @@ def exchange(
             results = work.run(plain)
         finally:
             tensors.note_writes(values[position] for position in written)
-            for position in written:
+            # A caller who named no stream cannot know where the kernel reads, and may next overwrite an input.
+            for position in range(len(views)) if stream is None else written:
                 if views[position].producer is not None:
                     streams.order(current, views[position].producer)
         wrap = foreign.wrapper(inputs, outs, stream, subok)
@@ -73,8 +75,10 @@ def viewed(name: str, inputs: Sequence[Any], outs: Sequence[Any], stream: Any) -
         return
     require_cuda()
     if stream is None and tensors.is_tensor(first):
-        stream = tensors.current_stream(first)
-    with streams.running_on(None if first is None else foreign.device_number(first), stream) as (before, current):
+        running = tensors.on_current_stream(first)
+    else:
+        running = streams.running_on(None if first is None else foreign.device_number(first), stream)
+    with running as (before, current):
         found = views(before)
         for view in found:
             if view.producer is not None:
@@ -82,5 +86,8 @@ def viewed(name: str, inputs: Sequence[Any], outs: Sequence[Any], stream: Any) -
         try:
             yield found, current
         finally:
-            borrowed = [view.array for view in found if not (view.producer and streams.same(view.producer, current))]
-            streams.keep_until_done(list(filter(is_device_array, borrowed)), current)
+            if any(is_jax_array(value) and foreign.is_on_device(value) for value in inputs):
+                current.synchronize()  # JAX cannot donate an array while its export is kept
+            else:
+                others = (view for view in found if not (view.producer and streams.same(view.producer, current)))
+                streams.keep_until_done([view.array for view in others if is_device_array(view.array)], current)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.arrays import streams, tensors
+from gufunc.arrays import jax_arrays, streams, tensors
 from gufunc.arrays.memory import cupy, view_of_memory
 from gufunc.arrays.operand import NUMBERS, is_device_array, is_plain
-from gufunc.arrays.protocol import is_a, wrapping_input
+from gufunc.arrays.protocol import wrapping_input
 
 _DLPACK_CUDA = (2, 13)  # device and managed memory
 
@@ -29,6 +29,8 @@ def is_on_device(value: Any) -> bool:
         return False
     if tensors.is_tensor(value):
         return value.is_cuda
+    if jax_arrays.is_jax_array(value):
+        value = jax_arrays.first_shard(value)
     if hasattr(value, "__dlpack_device__"):
         return value.__dlpack_device__()[0] in _DLPACK_CUDA
     return hasattr(value, "__cuda_array_interface__")
@@ -36,6 +38,8 @@ def is_on_device(value: Any) -> bool:
 
 def device_number(value: Any) -> int | None:
     """Of a device array. An empty one may lie nowhere."""
+    if jax_arrays.is_jax_array(value):
+        value = jax_arrays.first_shard(value)
     if hasattr(value, "__dlpack_device__"):
         return int(value.__dlpack_device__()[1])
     address = value.__cuda_array_interface__["data"][0]
@@ -67,12 +71,14 @@ def view(value: Any, current: Any) -> View:
     if is_device_array(value):
         return View(value if is_plain(value) else value.view(type=cupy().ndarray), False, current)
     if hasattr(value, "__dlpack__") and not _is_numba(value):
+        of_jax = jax_arrays.is_jax_array(value)
         with cupy().cuda.Device(device_number(value)):
-            return View(cupy().from_dlpack(value), is_a(value, "jax", "Array"))
+            return View(cupy().from_dlpack(jax_arrays.gathered(value) if of_jax else value), of_jax)
     interface = value.__cuda_array_interface__
     if interface.get("mask") is not None:
         raise TypeError("a masked device array is not supported; fill it first")
-    producer = interface.get("stream")
+    # For other libraries None says that no work is pending, but Numba gives it for its default stream.
+    producer = interface.get("stream") or (streams.LEGACY if _is_numba(value) else None)
     array = _from_interface(interface, value)
     return View(array, bool(interface["data"][1]), None if producer is None else streams.as_stream(producer))
 
@@ -95,9 +101,8 @@ def _importer(template: Any) -> Callable[[Any], Any] | None:
     """What makes an array of another library than NumPy and CuPy."""
     if tensors.is_tensor(template):
         return tensors.from_array
-    if is_a(template, "jax", "Array"):
-        jax = sys.modules["jax"]
-        return jax.dlpack.from_dlpack if is_on_device(template) else lambda host: jax.device_put(host, template.device)
+    if jax_arrays.is_jax_array(template):
+        return lambda result: jax_arrays.from_array(result, template)
     if isinstance(template, np.ndarray | np.generic) or is_device_array(template):
         return None
     namespace = template.__array_namespace__() if hasattr(template, "__array_namespace__") else None

@@ -17,11 +17,7 @@ from gufunc.calls.forms import Algebra, output_shapes, pull_back, restate
 if TYPE_CHECKING:
     from gufunc.ufunc import GeneralizedUFunc
 
-_TARGET = "gufunc"
 _ALGEBRA = Algebra(jnp.moveaxis, lambda array, axes: jnp.sum(array, axes, keepdims=True))
-
-for _platform, _handler in xla.HANDLERS.items():
-    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(_handler), platform=_platform)
 
 
 def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...], given: dict[str, Any]) -> Any:
@@ -42,7 +38,7 @@ def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]
     def run(*rows: Any) -> list[Any]:
         shapes = deferred.merged([array.shape for array in rows], dict.fromkeys(numbers, ()))
         types = list(map(jax.ShapeDtypeStruct, output_shapes(ufunc._dispatcher, form.keywords, shapes), dtypes))
-        return list(jax.ffi.ffi_call(_TARGET, types, vmap_method="expand_dims")(*rows, call=np.int64(number)))
+        return list(jax.ffi.ffi_call(xla.TARGET, types, vmap_method="expand_dims")(*rows, call=np.int64(number)))
 
     def forward(*rows: Any) -> tuple[list[Any], Any]:
         results = differentiable(*rows)

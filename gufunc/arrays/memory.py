@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays.operand import WIDEST_ACCESS, Operand, describe, is_device_array, reach
+from gufunc.arrays.operand import WIDEST_ACCESS, Operand, describe, is_addressable, is_device_array, reach
 from gufunc.interrupts import load_module
 
 
@@ -54,15 +54,25 @@ def view_of_memory(
     """A CuPy array on another library's memory, which keeps `owner` alive. Without strides it is in C order."""
     cuda = cupy().cuda
     if 0 in shape:
-        return cupy().ndarray(shape, dtype, cuda.alloc(0))
+        nowhere = cuda.UnownedMemory(0, 0, None, cuda.runtime.getDevice())
+        return cupy().ndarray(shape, dtype, cuda.MemoryPointer(nowhere, 0))
     low, high = reach(Operand(dtype, shape, strides)) if strides else (0, math.prod(shape) * dtype.itemsize)
     memory = cuda.MemoryPointer(cuda.UnownedMemory(address + low, high - low, owner, device), -low)
     return cupy().ndarray(shape, dtype, memory, strides or None)
 
 
-def upload(dense: np.ndarray) -> Any:
-    """A copy of a C-contiguous host array. CuPy sends it through a pinned buffer, and does not wait."""
-    return cupy().ndarray(dense.shape, dense.dtype, cupy().asarray(_host_bytes(dense)).data)
+def upload(dense: np.ndarray, awaited: bool = False) -> Any:
+    """A copy of a C-contiguous host array, which may change once this returns. It does not wait for the device.
+
+    `awaited` promises a wait for the stream before the array can change.
+    """
+    source = _host_bytes(dense)
+    # CuPy copies pageable memory to a pinned buffer at once, but has the device read pinned memory where it lies.
+    if not awaited and source.size and cupy().cuda.pinned_memory.is_memory_pinned(source.ctypes.data):
+        staged = np.frombuffer(cupy().cuda.alloc_pinned_memory(source.size), np.uint8, source.size)
+        staged[:] = source
+        source = staged
+    return cupy().ndarray(dense.shape, dense.dtype, cupy().asarray(source).data)
 
 
 def download(array: Any, dense: np.ndarray) -> np.ndarray:
@@ -70,6 +80,13 @@ def download(array: Any, dense: np.ndarray) -> np.ndarray:
     if dense.size:
         cupy().ndarray((array.nbytes,), np.uint8, array.data).get(out=_host_bytes(dense))
     return dense
+
+
+def copy_on_device(target: Any, source: Any, where: Any = None) -> None:
+    """Between arrays of one dtype. CuPy's kernels fault on elements that are not aligned, so those go as bytes."""
+    if not (is_addressable(describe(target)) and is_addressable(describe(source))):
+        target, source, where = as_bytes(target), as_bytes(source), None if where is None else where[..., np.newaxis]
+    cupy().copyto(target, source, where=where)
 
 
 def twin(array: Any) -> Any:

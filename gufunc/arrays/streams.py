@@ -7,6 +7,7 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
+from gufunc.arrays import graphs
 from gufunc.arrays.memory import cupy
 from gufunc.runtime import require_cuda
 
@@ -45,13 +46,13 @@ def same(one: Any, other: Any) -> bool:
 def order(earlier: Any, later: Any) -> None:
     """Makes what is queued on `later` from now on wait for what is on `earlier` now."""
     # A stream that is being captured may wait only for streams of the same capture.
-    if not same(earlier, later) and _capturing(earlier) == _capturing(later):
+    if not same(earlier, later) and graphs.is_capturing(earlier) == graphs.is_capturing(later):
         later.wait_event(_mark(earlier))
 
 
 def keep_until_done(values: Any, stream: Any) -> None:
     """Keeps `values` alive while the work now on `stream` may use them. The next such call lets go of them."""
-    if _capturing(stream):
+    if graphs.is_capturing(stream):
         return
     for event in list(_in_use):
         if event.done:
@@ -61,17 +62,27 @@ def keep_until_done(values: Any, stream: Any) -> None:
 
 
 @contextlib.contextmanager
-def running_on(device: int | None, given: Any) -> Iterator[tuple[Any, Any]]:
-    """Makes the device and the stream current. Yields the stream that was current on that device, and the new one."""
+def using(stream: Any) -> Iterator[Any]:
+    """Makes a stream current, and yields the one that was. CuPy's `with stream:` would undo the caller's `use()`."""
+    before = cupy().cuda.get_current_stream()
+    stream.use()
+    try:
+        yield before
+    finally:
+        before.use()
+
+
+@contextlib.contextmanager
+def running_on(device: int | None, given: Any, allocator: graphs.Allocator | None = None) -> Iterator[tuple[Any, Any]]:
+    """Makes the device and the stream current. Yields the stream that was current on that device, and the new one.
+
+    `allocator` is that of the library whose stream is `given`. It serves a capture, unless that may be CuPy's own.
+    """
     require_cuda()
     with cupy().cuda.Device(device):
-        before = cupy().cuda.get_current_stream()
-        with before if given is None else as_stream(given) as stream:
+        stream = cupy().cuda.get_current_stream() if given is None else as_stream(given)
+        with using(stream) as before, graphs.replayable(None if same(before, stream) else allocator):
             yield before, stream
-
-
-def _capturing(stream: Any) -> bool:
-    return stream.ptr not in (0, LEGACY) and stream.is_capturing()
 
 
 def _mark(stream: Any) -> Any:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import sys
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from gufunc.arrays import streams
 from gufunc.arrays.memory import view_of_memory
 from gufunc.arrays.operand import is_device_array
 from gufunc.arrays.protocol import is_a
@@ -26,6 +29,17 @@ def numpy_dtype(tensor: Any) -> np.dtype:
 def current_stream(tensor: Any) -> int:
     """The handle of PyTorch's current stream on a tensor's device."""
     return sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream
+
+
+def on_current_stream(tensor: Any) -> contextlib.AbstractContextManager[tuple[Any, Any]]:
+    """As `streams.running_on`, for the device of a tensor and PyTorch's current stream there."""
+    return streams.running_on(tensor.device.index, current_stream(tensor), functools.partial(_allocate, tensor.device))
+
+
+def _allocate(device: Any, size: int) -> Any:
+    """Memory for CuPy. During a capture PyTorch takes it from a pool that belongs to the graph."""
+    torch = sys.modules["torch"]
+    return view(torch.empty(size, dtype=torch.uint8, device=device)).data
 
 
 def view(tensor: Any) -> Any:

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from gufunc.arrays import deferred, foreign, streams
-from gufunc.arrays.operand import Operand, describe
-from gufunc.arrays.tensors import current_stream, from_array, numpy_dtype, view
+from gufunc.arrays import deferred, foreign
+from gufunc.arrays.exchange import viewed
+from gufunc.arrays.operand import Operand, describe, is_device_array
+from gufunc.arrays.tensors import current_stream, from_array, numpy_dtype, on_current_stream, view
 from gufunc.calls.call import packed
 from gufunc.calls.dispatcher import MOST_RUNNERS, Dispatcher
 from gufunc.calls.forms import Algebra, Form, output_shapes, pull_back, restate
-from gufunc.calls.keywords import Keywords
+from gufunc.calls.keywords import Arguments, Keywords
 
 if TYPE_CHECKING:
     from gufunc.ufunc import GeneralizedUFunc
@@ -33,6 +34,17 @@ def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]
     arguments = ufunc._arguments(inputs, outs, given)
     if any(out is not None for out in outs) or arguments.stream is not None or arguments.progress:
         return ufunc._call_with(arguments)
+    others = {k: value for k, value in enumerate(inputs) if not torch.is_tensor(value) and foreign.is_on_device(value)}
+    if not others:
+        return _call_operator(ufunc, inputs, arguments)
+    # PyTorch would neither wait for the stream of another library's array, nor keep it until the kernel is done.
+    stream = current_stream(next(filter(foreign.is_on_device, inputs)))
+    with viewed(ufunc.__name__, list(others.values()), (), stream) as (views, _):
+        plain = {position: each.array for position, each in zip(others, views)}
+        return _call_operator(ufunc, [plain.get(k, value) for k, value in enumerate(inputs)], arguments)
+
+
+def _call_operator(ufunc: GeneralizedUFunc, inputs: Sequence[Any], arguments: Arguments) -> Any:
     values = [value if type(value) in _WEAK or torch.is_tensor(value) else _converted(value) for value in inputs]
     operands = tuple(_WEAK.get(type(value)) or Operand(numpy_dtype(value), tuple(value.shape)) for value in values)
     enrolled = _enrol(ufunc._dispatcher, operands, arguments.keywords)
@@ -95,7 +107,7 @@ def _operator(
     number: int, tensors: list[torch.Tensor], places: list[int], scalars: list[torch.types.Number]
 ) -> list[torch.Tensor]:
     outputs = _allocate(number, tensors, places, scalars)
-    with _on_current_stream(outputs[0]):
+    with on_current_stream(outputs[0]) if outputs[0].is_cuda else contextlib.nullcontext():
         inputs = deferred.merged(list(map(view, tensors)), dict(zip(places, scalars)))
         deferred.look_up(number).run(inputs, list(map(view, outputs)))
     return outputs
@@ -159,16 +171,8 @@ def _indexed(tensor: torch.Tensor, index: tuple[Any, ...]) -> torch.Tensor:
     return tensor if all(part is ... or part == slice(None) for part in index) else tensor[index]
 
 
-def _on_current_stream(tensor: torch.Tensor) -> contextlib.AbstractContextManager[Any]:
-    return (
-        streams.running_on(tensor.device.index, current_stream(tensor)) if tensor.is_cuda else contextlib.nullcontext()
-    )
-
-
 def _converted(value: Any) -> torch.Tensor:
-    if not foreign.is_on_device(value):
-        return from_array(np.asarray(foreign.host_view(value)))
-    return torch.from_dlpack(value) if hasattr(value, "__dlpack__") else torch.as_tensor(value, device="cuda")
+    return from_array(value if is_device_array(value) else np.asarray(foreign.host_view(value)))
 
 
 def _torch_dtype(dtype: Any) -> torch.dtype:

@@ -10,10 +10,13 @@ import math
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_size_t, c_void_p
 from typing import Any
 
+import jax
 import ml_dtypes
 import numpy as np
 
 from gufunc.arrays import deferred, memory, streams
+
+TARGET = "gufunc"
 
 _VERSION = 0, 1  # the oldest that has all that is used here
 _METADATA_EXTENSION = 1
@@ -65,7 +68,7 @@ def _handler(run: Any) -> Any:
             version.major, version.minor = _VERSION
             return None
         try:
-            run(frame, deferred.look_up(frame.attributes.items[0].contents.value[0]))
+            run(frame, deferred.work_of(frame.attributes.items[0].contents.value[0]))
         except BaseException as error:  # ctypes would print it, and report success
             report = _Error(ctypes.sizeof(_Error), None, f"{type(error).__name__}: {error}".encode(), _UNKNOWN_ERROR)
             return frame.api.contents.functions[_CREATE_ERROR](ctypes.addressof(report))
@@ -74,22 +77,22 @@ def _handler(run: Any) -> Any:
     return _Function(handle)
 
 
-def _run_on_host(frame: Any, call: deferred.Deferred) -> None:
+def _run_on_host(frame: Any, work: deferred.Work) -> None:
     def view(address: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         data = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
         return np.frombuffer(memoryview(data), dtype).reshape(shape) if len(data) else np.empty(shape, dtype)
 
-    call.run(_views(frame.inputs, view), _views(frame.outputs, view))
+    work(_views(frame.inputs, view), _views(frame.outputs, view))
 
 
-def _run_on_device(frame: Any, call: deferred.Deferred) -> None:
+def _run_on_device(frame: Any, work: deferred.Work) -> None:
     device, stream = _ask(frame, _GET_DEVICE, DeviceQuery), _ask(frame, _GET_STREAM, StreamQuery)
 
     def view(address: int, shape: tuple[int, ...], dtype: np.dtype) -> Any:
         return memory.view_of_memory(address, shape, None, dtype, None, device)
 
     with streams.running_on(device, stream):
-        call.run(_views(frame.inputs, view), _views(frame.outputs, view))
+        work(_views(frame.inputs, view), _views(frame.outputs, view))
 
 
 def _views(buffers: Any, view: Any) -> list[Any]:
@@ -105,3 +108,6 @@ def _ask(frame: Any, function: int, kind: Any) -> int:
 
 
 HANDLERS = {"cpu": _handler(_run_on_host), "CUDA": _handler(_run_on_device)}
+
+for _platform, _each in HANDLERS.items():
+    jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(_each), platform=_platform)

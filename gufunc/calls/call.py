@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gufunc.arrays import graphs
 from gufunc.arrays.memory import cupy
 from gufunc.arrays.operand import Operand, is_addressable
 from gufunc.calls.broadcast import Axes, Broadcast
@@ -40,6 +41,12 @@ class Request:
     @cached_property
     def written(self) -> tuple[int, ...]:
         return (*sorted(self.routine.written_inputs), *range(len(self.layout.inputs), len(self.operands)))
+
+    @cached_property
+    def downloads(self) -> bool:
+        """Whether something that the kernel writes goes to the host, so that a call on a GPU ends with a wait."""
+        operands, shapes = self.operands, [axes.shape for axes in self.broadcast.operands]
+        return any((operands[k] or self.site).device is None and 0 not in shapes[k] for k in self.written)
 
     def check_writes(self) -> None:
         for position in self.written:
@@ -133,7 +140,8 @@ class Call:
                 self._separated[copied] = Call(self.request, copied)
             return self._separated[copied].run(values)
         values += (None,) * (len(self.carriers) - len(values))
-        return self.finish(values, self.start(values))
+        with graphs.replayable() if self.request.site.cuda else contextlib.nullcontext():
+            return self.finish(values, self.start(values))
 
     def start(self, values: tuple[Any, ...]) -> tuple[Sequence[Any], Sequence[bool]]:
         """Runs the plan, or on a device queues it. Returns what it was given, and which of that it overwrites."""
@@ -203,7 +211,9 @@ class Call:
         in_reach = (operand.device is not None) == site.cuda and not operand.number and is_addressable(operand)
         if in_reach and operand.dtype == dtype and not copied:
             return Carrier(operand.strides, operand.alignment)
-        return (Spanned if is_windowed(operand) else Copied)(operand, dtype, site.cuda)
+        if is_windowed(operand):
+            return Spanned(operand, dtype, site.cuda)
+        return Copied(operand, dtype, site.cuda, request.downloads)
 
     def _placement(self, carrier: Carrier, axes: Axes, dtype: np.dtype) -> Placement:
         def stride(axis: int | None) -> int:

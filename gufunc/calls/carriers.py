@@ -75,8 +75,9 @@ class Fresh(Carrier):
 class Copied(Carrier):
     """Gives the plan a dense copy of `dtype`, in the operand's own memory order. A broadcast axis is not expanded."""
 
-    def __init__(self, operand: Operand, dtype: np.dtype, cuda: bool) -> None:
-        self.dtype, self.cuda, self.from_host = dtype, cuda, operand.device is None
+    def __init__(self, operand: Operand, dtype: np.dtype, cuda: bool, awaited: bool = False) -> None:
+        """`awaited` tells that the call waits for the device before it returns."""
+        self.dtype, self.cuda, self.from_host, self.awaited = dtype, cuda, operand.device is None, awaited
         self.number, self.order = operand.number, memory_order(operand)
         self.distinct = tuple(slice(None if stride else 1) for stride in operand.strides)
         shape = tuple(length if stride else min(length, 1) for length, stride in zip(operand.shape, operand.strides))
@@ -89,7 +90,7 @@ class Copied(Carrier):
         if overwritten:
             return memory.on_device(view.shape, self.dtype, False) if self.cuda else np.empty(view.shape, self.dtype)
         dense = self._dense(view)
-        return memory.upload(dense) if self.cuda and self.from_host else dense
+        return memory.upload(dense, self.awaited) if self.cuda and self.from_host else dense
 
     def leave(self, value: Any, array: Any, overwritten: bool) -> Any:
         view = self._view(value)
@@ -106,7 +107,7 @@ class Copied(Carrier):
             np.copyto(view, array, "unsafe", True if changed is None else changed)
         else:
             array = array if array.dtype == view.dtype else cast_on_device(array, view.dtype)
-            memory.cupy().copyto(view, array, where=changed)
+            memory.copy_on_device(view, array, changed)
         return value
 
     def _view(self, value: Any) -> Any:

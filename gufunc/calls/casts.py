@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays.memory import on_device
+from gufunc.arrays.memory import copy_on_device, on_device
 from gufunc.arrays.operand import Operand, describe, is_addressable
 from gufunc.frontend import capture
 from gufunc.frontend.interface import Interface, Parameter
@@ -26,12 +26,15 @@ def cast_on_host(array: np.ndarray, dtype: np.dtype, copy: bool = True) -> np.nd
 
 def cast_on_device(array: Any, dtype: np.dtype) -> Any:
     """A copy in C order."""
+    if not is_addressable(describe(array)):
+        aligned = on_device(array.shape, array.dtype, False)
+        copy_on_device(aligned, array)
+        array = aligned
     array = _castable(array, dtype)
     if array.dtype == dtype or not array.size or not {array.dtype.char, dtype.char} & set(_FLUSHED):
         return array.astype(dtype, order="C")
-    source = array if is_addressable(describe(array)) else array.copy()
     result = on_device(array.shape, dtype, False)
-    _plan(describe(source), describe(result)).run(source, result)
+    _plan(describe(array), describe(result)).run(array, result)
     return result
 
 

@@ -45,7 +45,7 @@ def run_in_pieces(call: Call, values: tuple[Any, ...], progress: bool = False) -
     request = call.request
     if not request.broadcast.rows:
         return call.run(values)
-    with cupy().cuda.Device(call.device()) if request.site.cuda else contextlib.nullcontext():
+    with streams.running_on(call.device(), None) if request.site.cuda else contextlib.nullcontext():
         cut = _device_cut(call) if request.site.cuda else _host_cut(call)
         copied = call.inputs_to_copy(values)
         arrays = [value.copy(order="K") if position in copied else value for position, value in enumerate(values)]
@@ -68,7 +68,7 @@ def _run(call: Call, cut: Cut, arrays: list[Any], count: Callable[[int], Any]) -
     def finish(keep: int) -> None:
         while len(pending) > keep:
             lane, part, values, started = pending.pop(0)
-            with lane:
+            with lane():
                 part.finish(values, started)
             count(part.request.broadcast.rows)
 
@@ -77,7 +77,7 @@ def _run(call: Call, cut: Cut, arrays: list[Any], count: Callable[[int], Any]) -
             values = tuple(_piece(call, position, array, index) for position, array in enumerate(arrays))
             if (key := fingerprint(values)) not in calls:
                 calls[key] = _call_on(call, values)
-            with lane:
+            with lane():
                 pending.append((lane, calls[key], values, calls[key].start(values)))
             finish(cut.slots - 1)
         finish(0)
@@ -178,15 +178,15 @@ def _send_shared(call: Call, cut: Cut, arrays: list[Any]) -> None:
 
 @contextlib.contextmanager
 def _lanes(call: Call, count: int) -> Iterator[list[Any]]:
-    """A stream for each piece in flight, which follows the caller's stream and is followed by it."""
+    """For each piece in flight, what puts it on a stream that follows the caller's and is followed by it."""
     if not call.request.site.cuda or count == 1:
-        yield [contextlib.nullcontext()]
+        yield [contextlib.nullcontext]
         return
     current, lanes = cupy().cuda.get_current_stream(), _streams_of(call.device())
     for lane in lanes:
         streams.order(current, lane)
     try:
-        yield lanes
+        yield [functools.partial(streams.using, lane) for lane in lanes]
     finally:
         for lane in lanes:
             streams.order(lane, current)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays import memory
+from gufunc.arrays import graphs, memory
 from gufunc.arrays.operand import Operand, describe
 from gufunc.calls.carriers import Copied, is_addressable
 from gufunc.fusion.arithmetic import copied, node_of, number_type
@@ -21,9 +21,6 @@ from gufunc.fusion.kernel_call import KernelCall, Values, plan_call
 from gufunc.fusion.trace import Trace
 from gufunc.runtime import require_cuda
 from gufunc.runtime.plan import counted, once
-
-# A CUDA graph uses its temporaries whenever it is replayed, so they must never go back to CuPy's pool.
-_captured: list[Any] = []
 
 
 def plan(trace: Trace, arrays: Sequence[Any], target: str) -> Executable | Interpreter:
@@ -86,15 +83,13 @@ class Executable:
         sources = [(node, node.slot, enter) for node, enter in self.sources if node in wanted]
         numbers, steps = self.clustering.numbers, list(zip(map(self._runner, self.steps), self._last_uses()))
 
-        def run(arrays: Sequence[Any], release: Callable[[Any], object] | None = None) -> list[Any]:
+        def run(arrays: Sequence[Any]) -> list[Any]:
             values: Values = {node: enter(arrays[slot]) if enter else arrays[slot] for node, slot, enter in sources}
             for number in numbers:
                 values[number] = number.function(*[values[node] for node in number.inputs])
             for step, finished in steps:
                 step(values)
                 for node in finished:
-                    if release:
-                        release(values[node])
                     del values[node]
             return [values[node] for node in self.results]
 
@@ -103,9 +98,8 @@ class Executable:
         return run if all(node.shape for node in self.results) else lambda arrays: list(map(_unboxed, run(arrays)))
 
     def _on_device(self, run: Callable[..., list[Any]], arrays: Sequence[Any]) -> list[Any]:
-        cuda = memory.cupy().cuda
-        with cuda.Device(self.device):
-            results = run(arrays, _captured.append if cuda.get_current_stream().is_capturing() else None)
+        with memory.cupy().cuda.Device(self.device), graphs.replayable():
+            results = run(arrays)
             return [_unboxed(_downloaded(*each)) for each in zip(results, self.results)] if self.downloads else results
 
     def _runner(self, step: Group | Reshape) -> Callable[[Values], None]:

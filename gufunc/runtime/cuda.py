@@ -16,9 +16,6 @@ from gufunc.runtime.plan import CompiledPlan, counted, once
 
 MOST_BLOCKS = 2**31 - 1
 
-# A graph writes to its workspaces whenever it is replayed, so they must never go back to CuPy's pool.
-_captured: list[Any] = []
-
 
 class CudaPlan(CompiledPlan):
     def __init__(self, *arguments: Any, device: int) -> None:
@@ -86,15 +83,8 @@ def _with_halves(run: Callable[..., None], halves: list[bool]) -> Callable[..., 
 
 
 def _with_workspaces(run: Callable[..., None], sizes: tuple[int, ...]) -> Callable[..., None]:
-    cuda = devices.cupy().cuda
-
-    def allocating(*arrays: Any) -> None:
-        workspaces = tuple(map(cuda.alloc, sizes))
-        if cuda.get_current_stream().is_capturing():
-            _captured.append(workspaces)
-        run(*arrays, *workspaces)
-
-    return allocating
+    allocate = devices.cupy().cuda.alloc
+    return lambda *arrays: run(*arrays, *map(allocate, sizes))
 
 
 def _with_errors(run: Callable[..., None], listing: Listing) -> Callable[..., None]:

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from gufunc import lazy, vectorize
 from gufunc.calls import targets
-from tests.calls.kernels import VV, Case, data, dot, flip, row_sum, scale, sum_row, take
+from tests.calls.kernels import VV, Case, data, dot, fetched, flip, row_sum, scale, sum_row, take
 from tests.support import EMULATED, TARGET, build, cuda_only, emulator_only
 
 if TARGET == "cuda":
     import cupy
+    import cupyx
 if EMULATED:
     import softgpu
 
@@ -54,6 +56,15 @@ class Arrays(Case):
         device = cupy.asarray(whole)
         for part in (slice(None, -1), slice(1, None)):
             self.same(row_sum(device[part].reshape(64, 256)).get(), whole[part].reshape(64, 256).sum(-1))
+
+    def test_elements_that_are_not_aligned(self):
+        for dtype in ("f8", "f4"):
+            packed = np.zeros((4, 3), [("flag", "u1"), ("value", dtype)])
+            packed["value"] = data(4, 3)
+            memory = ready(packed.view("u1"))
+            x = cupy.ndarray((4, 3), dtype, memory.data + 1, packed.strides)
+            flip(x, out=x)
+            self.same(memory.get().view(packed.dtype)["value"], data(4, 3, dtype=dtype)[:, ::-1])
 
     def test_device_array_on_a_host_target_names_the_fix(self):
         for options in ({"target": "cpu"}, {"target": "python"}, {"target": "auto", "forceobj": True}):
@@ -183,6 +194,43 @@ class Streams(Case):
             got = row_sum(cupy.ones((4, 3)), stream=stream)
             cupy.full((4, 3), 5.0).get()
             self.same(got.get(stream), np.full(4, 3.0))
+
+    def test_the_callers_stream_stays_current(self):
+        x, stream, add = ready(data(4, 3)), cupy.cuda.Stream(), vectorize(lambda a, b: a + b)
+        self.addCleanup(cupy.cuda.Stream.null.use)
+        stream.use()
+        for call in (lambda: row_sum(x, stream=cupy.cuda.Stream()), lambda: row_sum(Packed(x)), lambda: add.reduce(x)):
+            call()
+            self.assertIs(cupy.cuda.get_current_stream(), stream)
+        self.assertRaises(ValueError, dot, x, x.T, stream=cupy.cuda.Stream())
+        self.assertIs(cupy.cuda.get_current_stream(), stream)
+
+    def test_pinned_input_may_change_once_the_call_returns(self):
+        x, host = ready(data(4, 3)), cupyx.empty_pinned(3)
+        for call in (dot, lambda x, host: dot(lazy(x), lazy(host)).compute(), lambda x, host: dot(x, host, np.ones(4))):
+            host[:] = 1
+            got = call(x, host)
+            host[:] = 100
+            self.same(fetched(got), data(4, 3).sum(-1))
+
+    def test_default_stream_of_a_numba_array_is_waited_for_and_sees_our_writes(self):
+        from numba import cuda
+
+        x, ours = cuda.to_device(np.zeros((4, 3))), cupy.cuda.Stream(non_blocking=True)
+        cupy.cuda.Device().synchronize()
+        cupy.asarray(x).fill(1)
+        got = take(x, stream=ours)
+        self.same(x.copy_to_host()[:, 0], np.zeros(4))
+        ours.synchronize()
+        self.same(got.copy_to_host(), np.ones(4))
+
+    def test_producer_may_overwrite_an_input_if_the_caller_named_no_stream(self):
+        x, theirs = ready(data(4, 3)), cupy.cuda.Stream(non_blocking=True)
+        got = row_sum(Exported(x, theirs))
+        with theirs:
+            x.fill(0)
+        theirs.synchronize()
+        self.same(got.get(), data(4, 3).sum(-1))
 
     def test_repeated_call_can_be_captured_in_a_graph(self):
         x, out, stream = ready(data(2, 150_000)), cupy.empty(2), cupy.cuda.Stream(non_blocking=True)

@@ -80,6 +80,16 @@ class Eager(TorchCase):
             x = torch.ones((4096, 4096), device="cuda", dtype=torch.float64)
             self.same_in_torch(row_sum(x @ x), np.full(4096, 4096.0**2))
 
+    @cuda_only
+    def test_call_with_a_cast_and_a_workspace_in_torchs_graph(self):
+        x, graph = tensor(data(2, 150_000, dtype="i4")), torch.cuda.CUDAGraph()
+        row_sum(x)
+        with torch.cuda.graph(graph):
+            result = row_sum(x)
+        x += 1
+        graph.replay()
+        self.same_in_torch(result, (data(2, 150_000) + 1).sum(-1))
+
 
 @cuda_only
 class HostTensors(Case):

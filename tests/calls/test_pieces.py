@@ -9,7 +9,7 @@ import numpy as np
 from gufunc.calls import pieces
 from tests.calls.kernels import VV, VVV, Case, data, dot_rows, fetched, flip_row, placed, take_first
 from tests.calls.test_writes import add_large
-from tests.support import EMULATED, build, emulator_only, needs
+from tests.support import EMULATED, build, cuda_only, emulator_only, needs
 
 if EMULATED:
     import softgpu
@@ -43,6 +43,21 @@ class SmallPieces(Case):
         x = data(40, 30)
         self.same(build(take_first, VV, "(n)->()")(x, progress=True), data(40, 30)[:, 0])
         self.same(x, data(40, 30) * (np.arange(30) > 0))
+
+    @cuda_only
+    def test_the_callers_stream_stays_and_pinned_inputs_may_change(self):
+        import cupy
+        import cupyx
+
+        a, b, stream = cupyx.empty_pinned((45, 100)), cupyx.empty_pinned(100), cupy.cuda.Stream(non_blocking=True)
+        self.addCleanup(cupy.cuda.Stream.null.use)
+        stream.use()
+        for out in (None, cupy.empty(45)):
+            a[:], b[:] = 1, 2
+            got = build(dot_rows, VVV, "(n),(n)->()")(a, b, out=out)
+            a[:], b[:] = 0, 0
+            self.assertIs(cupy.cuda.get_current_stream(), stream)
+            self.same(fetched(got), np.full(45, 200.0))
 
     @emulator_only
     def test_input_that_all_rows_share_is_sent_once(self):
