@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from gufunc.ir import walk
@@ -62,6 +62,34 @@ class Flow:
 
     def into(self, site: Site) -> set[Var]:
         return self.of(*site.controls, *walk.operands(site.statement))
+
+    def assignments(self, var: Var) -> list[Site]:
+        return [site for site in self.sites if isinstance(site.statement, Assign) and site.statement.var == var]
+
+    def sources(self, carried: Iterable[Var]) -> set[Var]:
+        """The carried variables whose values reach those of `carried`, in this iteration or a later one."""
+        found: set[Var] = set()
+        pending = list(carried)
+        while pending:
+            new = set().union(*map(self.into, self.assignments(pending.pop()))) - found
+            found |= new
+            pending += new
+        return found
+
+    def cycle(self, var: Var) -> list[Var]:
+        """`var` and the variables that both reach it and are reached by it."""
+        return walk.in_order({var, *(other for other in self.sources([var]) if var in self.sources([other]))})
+
+    def feeding(self, state: Collection[Var]) -> list[Site]:
+        """The assignments to `state`, and to the temporaries through which it reaches its own next value."""
+        found, pending = set(state), list(state)
+        while pending:
+            for site in self.assignments(pending.pop()):
+                read = walk.variables(*site.controls, *walk.operands(site.statement))
+                new = {var for var in read - found if not self.of(var).isdisjoint(state)}
+                found |= new
+                pending += new
+        return [site for site in self.sites if isinstance(site.statement, Assign) and site.statement.var in found]
 
     def steering(self, site: Site) -> set[Var]:
         """The carried variables that decide which elements a statement touches, or how long it runs."""

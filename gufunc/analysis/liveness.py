@@ -47,6 +47,7 @@ class Liveness:
             case For():
                 for fold in statement.folds or ():
                     live |= variables(fold.bins.count, *fold.bins.storage) if fold.bins else set(fold.state)
+                    live |= (variables(*fold.seed) | exposed(fold.combine)) - {*fold.other, *fold.state}
                 body, top = self._repeat(statement.body, live, live)
                 return (
                     (replace(statement, body=body), top - {statement.counter}) if _matters(body, live) else (None, live)

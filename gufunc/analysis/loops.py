@@ -9,8 +9,10 @@ from gufunc.analysis.accesses import accesses, by_buffer
 from gufunc.analysis.dependence import conflicts
 from gufunc.analysis.extremes import as_branches
 from gufunc.analysis.flow import Flow, sites
-from gufunc.analysis.folds import NEVER, Match, Matcher, Serial, any_of, label
+from gufunc.analysis.folds import NEVER, Matcher, any_of
+from gufunc.analysis.hazards import Hazard, guard_product
 from gufunc.analysis.liveness import Liveness, computing, exposed
+from gufunc.analysis.match import Additions, Match, Serial, label, with_additions
 from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus, times
 from gufunc.ir.facts import Facts
@@ -37,6 +39,9 @@ from gufunc.ir.nodes import (
 )
 from gufunc.ir.ops import FALSE, const, op
 
+_MOST_LEVELS = 4  # of scans that read scans: each costs a long row another pass
+_OWN_ELEMENT = "give each iteration elements of its own, and read from an array that the loop does not write"
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -45,9 +50,11 @@ class Verdict:
     loop: For
     description: str
     line: Line | None = None  # of what keeps it serial
+    advice: str | None = None  # a change that would let it be spread
     before: Body = ()
     parallel: For | None = None
     after: Body = ()
+    sums: tuple[Var, ...] = ()  # the float sums that may be regrouped
 
     @property
     def folds(self) -> tuple[Fold, ...]:
@@ -66,7 +73,7 @@ def judge(body: Body, buffers: Mapping[str, Buffer], facts: Facts, strict: bool)
             try:
                 verdicts[loop.counter] = _parallel(loop, set(liveness.after(loop)), buffers, site.facts, strict)
             except Serial as serial:
-                verdicts[loop.counter] = Verdict(loop, f"serial: {serial}", serial.line)
+                verdicts[loop.counter] = Verdict(loop, f"serial: {serial}", serial.line, serial.advice)
     return verdicts
 
 
@@ -78,32 +85,53 @@ def _parallel(loop: For, live: set[Var], buffers: Mapping[str, Buffer], facts: F
     carried = exposed(body) & changed | set(cells.values())
     outliving = live & changed
     body = as_branches(_eagerly(body, carried, buffers, facts.inside(loop)), carried | outliving)
-    flow, hazard = Flow(body, carried, facts.inside(loop)), Var(f"{loop.counter.name}.redo", BOOL)
-    matches = Matcher(flow, buffers, position(loop), hazard).matches(carried, outliving)
-    for match in matches:
-        if strict and match.regroups_floats:
-            raise Serial(f"strict=True keeps the order of the {_name(match)}", match.line)
+    flow, hazard = Flow(body, carried, facts.inside(loop)), Hazard(Var(f"{loop.counter.name}.redo", BOOL))
+    matches = Matcher(replace(loop, body=body), flow, buffers, position(loop), hazard).matches(carried, outliving)
     _mark_scans(matches, flow, body, cells)
-    body = _replaced(body, {key: steps for match in matches for key, steps in match.steps.items()})
-    for element, cell in cells.items():
-        body = _binned(next(match for match in matches if cell in match.fold.state), element, body, buffers)
-    before, folds = [step for match in matches for step in match.setup], [match.fold for match in matches]
-    after: Body = ()
+    for match in matches:
+        if strict and match.fold.inexact:
+            advice = "drop strict=True, if its last bits may differ"
+            raise Serial(f"strict=True keeps the order of the {match.name}", match.line, advice)
+        if match.multiplies:
+            guard_product(match, hazard)
     if hazardous := [match for match in matches if match.hazardous]:
         _refuse_redo(loop, hazardous, flow, bool(cells))
-        saved = {var: Var(f"{var.name}.{hazard.name}", var.dtype) for var in walk.in_order(carried | outliving)}
-        before = [Assign(hazard, FALSE), *(Assign(copy, var) for var, copy in saved.items()), *before]
-        folds.append(any_of(hazard))
-        after = (If(hazard, (*(Assign(var, copy) for var, copy in saved.items()), loop), line=loop.line),)
-    return Verdict(loop, _describe(matches), None, tuple(before), replace(loop, body=body, folds=tuple(folds)), after)
+    body = with_additions(body, [match.code for match in matches])
+    for element, cell in cells.items():
+        body = _binned(next(match for match in matches if cell in match.fold.state), element, body, buffers)
+    verdict = Verdict(
+        loop,
+        _describe(matches),
+        before=tuple(step for match in matches for step in match.code.setup),
+        parallel=replace(loop, body=body, folds=tuple(match.fold for match in matches)),
+        after=tuple(step for match in matches if live & set(match.fold.state) for step in match.code.finish),
+        sums=tuple(match.fold.state[0] for match in matches if match.fold.inexact and not match.hazardous),
+    )
+    return _with_redo(verdict, hazard.flag, carried | outliving) if hazardous else verdict
+
+
+def _with_redo(verdict: Verdict, flag: Var, state: set[Var]) -> Verdict:
+    """Where `flag` is set, `state` goes back to its incoming values and the loop runs as written."""
+    assert verdict.parallel
+    saved = {var: Var(f"{var.name}.{flag.name}", var.dtype) for var in walk.in_order(state)}
+    redo: Body = *(Assign(var, copy) for var, copy in saved.items()), verdict.loop
+    return replace(
+        verdict,
+        before=(Assign(flag, FALSE), *(Assign(copy, var) for var, copy in saved.items()), *verdict.before),
+        parallel=replace(verdict.parallel, folds=(*verdict.folds, any_of(flag))),
+        after=(*verdict.after, If(flag, redo, line=verdict.loop.line)),
+    )
 
 
 def _refuse_effects(loop: For) -> None:
     for statement in walk.statements(loop.body):
+        if isinstance(statement, Effect) and isinstance(statement.action, Raise):
+            raise Serial("it may raise", statement.line, "check the values before the loop, as with (a < 0).any()")
         if isinstance(statement, Effect):
-            raise Serial("it may raise" if isinstance(statement.action, Raise) else "it prints", statement.line)
+            raise Serial("it prints", statement.line, "print after the loop")
     if walk.breaks(loop.body):
-        raise Serial("it may end early", next(s.line for s in walk.statements(loop.body) if isinstance(s, Break)))
+        line = next(s.line for s in walk.statements(loop.body) if isinstance(s, Break))
+        raise Serial("it may end early", line, "run to the end, and keep the first hit with min()")
 
 
 def _bin_cells(loop: For, facts: Facts) -> dict[Load, Var]:
@@ -113,7 +141,7 @@ def _bin_cells(loop: For, facts: Facts) -> dict[Load, Var]:
         element = store.element
         indirect = {load.buffer for load in walk.loads(*element.index)} & walk.written(loop.body)
         if indirect or any(use.element != element for use in uses[name]):
-            raise Serial(f"iterations may meet in an element of {name.partition('.')[0]!r}", store.line)
+            raise Serial(f"iterations may meet in an element of {name.partition('.')[0]!r}", store.line, _OWN_ELEMENT)
         cells[element] = Var(f"{name}.{loop.counter.name}.bin", element.dtype)
     return cells
 
@@ -132,27 +160,37 @@ def _eagerly(body: Body, carried: set[Var], buffers: Mapping[str, Buffer], facts
 
 
 def _mark_scans(matches: list[Match], flow: Flow, body: Body, cells: dict[Load, Var]) -> None:
-    """A fold whose running value anything else needs is a scan, and must itself need no other running value."""
+    """A fold whose running value anything else needs is a scan, on a level above those whose values it needs."""
     stores = [site for site in flow.sites if isinstance(site.statement, Store)]
-    needed = set().union(*map(flow.into, stores), *(flow.of(*match.inputs) for match in matches))
-    for element, cell in cells.items():
+    needed = set().union(*map(flow.into, stores), *(match.needs for match in matches))
+    for element in cells:
         needed |= flow.of(*element.index)
+    for cell in cells.values():
         match = next(match for match in matches if cell in match.fold.state)
         if cell in needed or not _fits_bins(match):
-            raise Serial(f"iterations may meet in an element of {label(cell)}", match.line)
+            advice = "only add to an element, or keep its minimum or maximum, and read it after the loop"
+            raise Serial(f"iterations may meet in an element of {label(cell)}", match.line, advice)
     for match in matches:
         if match.fold.scan or needed & set(match.fold.state):
-            match.fold, line = replace(match.fold, scan=True), match.line
-            if others := walk.in_order(flow.of(*match.inputs)):
-                raise Serial(f"the running {_name(match)} needs the running value of {label(others[0])}", line)
+            match.fold = replace(match.fold, scan=True, level=_level(match, matches, _MOST_LEVELS))
             if walk.read(computing(body, match.fold.state)) & _read_back(body):
-                raise Serial(f"the running {_name(match)} reads what its iteration stores", line)
+                advice = "keep the stored value in a variable, and use that"
+                raise Serial(f"the running {match.name} reads what its iteration stores", match.line, advice)
+
+
+def _level(match: Match, matches: list[Match], room: int) -> int:
+    below = [other for other in matches if match.needs & set(other.fold.state)]
+    if below and room == 1:
+        reason = f"the running {match.name} needs the running {below[0].name}, which needs others in turn"
+        raise Serial(reason, match.line, "compute one running value in an earlier loop, and keep it in an array")
+    return max((_level(other, matches, room - 1) + 1 for other in below), default=0)
 
 
 def _fits_bins(match: Match) -> bool:
     """Whether each update reads and writes one bin, and the fold keeps nothing else of the user's."""
     branches = [site.statement for site in match.updates if isinstance(site.statement, If)]
-    return all(len(branch.then) == 1 for branch in branches) and not match.hazardous and not match.fold.scan
+    plain = not (match.hazardous or match.multiplies or match.fold.scan)
+    return plain and all(len(branch.then) == 1 for branch in branches)
 
 
 def _read_back(body: Body) -> set[str]:
@@ -168,8 +206,9 @@ def _read_back(body: Body) -> set[str]:
 
 def _refuse_redo(loop: For, hazardous: list[Match], flow: Flow, binned: bool) -> None:
     """A run with wrong running values must be harmless, and must leave what a second run reads."""
-    own = {id(site.statement) for match in hazardous if match.fold.kind == "extreme" for site in match.updates}
+    own = {id(site.statement) for match in hazardous if match.speculative for site in match.updates}
     steering = set().union(*(flow.steering(site) for site in flow.sites if id(site.statement) not in own))
+    steering |= flow.sources(steering)
     stored: set[Load] = set()
     lost = binned
     for access in accesses(loop.body):
@@ -177,13 +216,9 @@ def _refuse_redo(loop: For, hazardous: list[Match], flow: Flow, binned: bool) ->
             stored.add(access.element)
         lost |= not access.writes and access.buffer in walk.written(loop.body) and access.element not in stored
     if lost or any(steering & set(match.fold.state) for match in hazardous):
-        reason = f"the {_name(hazardous[0])} may have to be redone, and the loop cannot run twice"
-        raise Serial(reason, hazardous[0].line)
-
-
-def _replaced(body: Body, steps: dict[int, Body]) -> Body:
-    inside = (steps.get(id(s)) or (walk.with_bodies(s, lambda inner: _replaced(inner, steps)),) for s in body)
-    return tuple(statement for part in inside for statement in part)
+        reason = f"the {hazardous[0].name} may have to be redone, and the loop cannot run twice"
+        advice = "store to an array that the loop does not read, at places that do not depend on the running value"
+        raise Serial(reason, hazardous[0].line, advice)
 
 
 def _binned(match: Match, element: Load, body: Body, buffers: Mapping[str, Buffer]) -> Body:
@@ -200,7 +235,7 @@ def _binned(match: Match, element: Load, body: Body, buffers: Mapping[str, Buffe
     cells = {var: Load(var.name, (flat,), var.dtype) for var in state}
     storage = (replace(element, index=tuple(place)), NEVER)[: len(state)]
     bins = Bins(tuple(var.name for var in state), count, counter, storage)
-    match.fold, match.setup = replace(match.fold, bins=bins), ()
+    match.fold, match.code = replace(match.fold, bins=bins), Additions()
 
     def store(statement: Stmt) -> Body:
         if isinstance(statement, Assign) and statement.var in cells:
@@ -210,11 +245,7 @@ def _binned(match: Match, element: Load, body: Body, buffers: Mapping[str, Buffe
     return walk.rewrite_statements(walk.substitute_all(body, cells), store)
 
 
-def _name(match: Match) -> str:
-    return f"{match.fold.kind} in {label(match.fold.state[0])}"
-
-
 def _describe(matches: list[Match]) -> str:
     kinds = {"scan" if match.fold.scan else "group-by" if match.fold.bins else "fold" for match in matches}
     kind = next((kind for kind in ("scan", "group-by", "fold") if kind in kinds), None)
-    return f"{kind}: {', '.join(map(_name, matches))}" if kind else "map"
+    return f"{kind}: {', '.join(match.name for match in matches)}" if kind else "map"

@@ -121,14 +121,16 @@ class Fold:
     iteration must start from the state that all those before it leave.
     """
 
-    kind: str
     state: tuple[Var, ...]
     seed: tuple[Expr, ...]
     other: tuple[Var, ...]
     combine: Body
     scan: bool = False
+    level: int = 0  # a scan may read the running values of those on lower levels
     bins: Bins | None = None
     idempotent: bool = False  # two pieces may both run an iteration
+    inexact: bool = False  # regrouping moves its rounding errors
+    gains: tuple[Var, ...] = ()  # the part of the state that only tells `combine` how to scale an earlier piece's
 
 
 @dataclass(frozen=True)

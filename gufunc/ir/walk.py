@@ -191,6 +191,19 @@ def substitute_all(body: Body, values: Mapping[Var, Expr]) -> Body:
     return rewrite_expressions(body, lambda part: values.get(part, part) if isinstance(part, Var) else part)
 
 
+def rename(body: Body, names: Mapping[Var, Var]) -> Body:
+    """`body` on other variables and counters."""
+
+    def renamed(statement: Stmt) -> Body:
+        if isinstance(statement, Assign):
+            return (replace(statement, var=names.get(statement.var, statement.var)),)
+        if isinstance(statement, For):
+            return (replace(statement, counter=names.get(statement.counter, statement.counter)),)
+        return (statement,)
+
+    return rewrite_statements(substitute_all(body, names), renamed)
+
+
 def redirect(body: Body, change: Callable[[Load], Expr]) -> Body:
     """Moves loads and stores to the element or variable that `change` gives for their element."""
 

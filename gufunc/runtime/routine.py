@@ -100,7 +100,7 @@ class Routine:
         with whole_imports(), within_the_stack(self._kernel.name):
             from gufunc.schedule.arrange import candidates
 
-            return candidates(self._kernel, sized, _machine(device), strict=self.options.strict)
+            return candidates(self._kernel, sized, _machine(device), **self._rounding)
 
     def widened(self, stored: Mapping[int, np.dtype]) -> Routine | None:
         """The same routine on outputs that lie in memory as these wider dtypes, if the kernel lowered."""
@@ -125,7 +125,7 @@ class Routine:
         from gufunc.schedule.arrange import arrange
 
         machine, row = _machine(device), self._row
-        arrangement = arrange(self._kernel, geometry, machine, strict=self.options.strict, schedule=schedule, tile=tile)
+        arrangement = arrange(self._kernel, geometry, machine, **self._rounding, schedule=schedule, tile=tile)
         if row:
             contiguous = tuple(map(is_contiguous, self.core_shapes(geometry), geometry.operands))
             row = dataclasses.replace(row, contiguous=contiguous)
@@ -139,6 +139,12 @@ class Routine:
         if id(program) not in self._listings:
             self._listings[id(program)] = program, print_program(program, machine.cuda)
         return self._listings[id(program)][1]
+
+    @property
+    def _rounding(self) -> dict[str, Any]:
+        flags = self.options.fastmath
+        contracts = flags if isinstance(flags, bool) else not flags.isdisjoint({"fast", "contract"})
+        return {"strict": self.options.strict, "fastmath": bool(contracts)}
 
     @once
     def _capacities(self) -> Any:

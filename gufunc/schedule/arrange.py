@@ -15,7 +15,7 @@ from gufunc.schedule.cpu import CpuChooser
 from gufunc.schedule.cuda import CudaChooser
 from gufunc.schedule.geometry import Geometry, Machine
 from gufunc.schedule.notes import notes
-from gufunc.schedule.prepare import prepare
+from gufunc.schedule.prepare import Rounding, prepare
 from gufunc.schedule.schedule import TILE_SIDES, Schedule
 from gufunc.transform.memory import Inapplicable
 from gufunc.transform.simplify import tidy
@@ -36,10 +36,11 @@ def arrange(
     machine: Machine,
     *,
     strict: bool = False,
+    fastmath: bool = False,
     schedule: Schedule | None = None,
     tile: int | None = None,
 ) -> Arrangement:
-    chooser = _chooser(kernel, geometry, machine, strict)
+    chooser = _chooser(kernel, geometry, machine, strict, fastmath)
     if tile is not None and schedule is not None:
         raise ValueError(f"{kernel.name}: give tile= or schedule=, not both")
     if tile is not None:
@@ -57,15 +58,19 @@ def arrange(
     return Arrangement(program, chooser.parameters(schedule), schedule, _overwritten(chooser), notes(chooser.kernel))
 
 
-def candidates(kernel: Kernel, geometry: Geometry, machine: Machine, *, strict: bool = False) -> tuple[Schedule, ...]:
+def candidates(
+    kernel: Kernel, geometry: Geometry, machine: Machine, *, strict: bool = False, fastmath: bool = False
+) -> tuple[Schedule, ...]:
     """Every schedule that is worth trying on the call, the default first."""
-    chooser = _chooser(kernel, geometry, machine, strict)
+    chooser = _chooser(kernel, geometry, machine, strict, fastmath)
     return tuple(schedule for schedule in dict.fromkeys(chooser.schedules()) if _applies(chooser, schedule))
 
 
-def _chooser(kernel: Kernel, geometry: Geometry, machine: Machine, strict: bool) -> Chooser:
+def _chooser(kernel: Kernel, geometry: Geometry, machine: Machine, strict: bool, fastmath: bool) -> Chooser:
     call, values = classify(kernel, geometry)
-    prepared = prepare(kernel, call, values, machine.cuda and not strict, strict)
+    fusing = Rounding.FAST if fastmath else Rounding.FUSED
+    regrouping = fusing if machine.cuda else Rounding.REGROUPED  # on the CPU, fastmath is left to LLVM
+    prepared = prepare(kernel, call, values, Rounding.STRICT if strict else regrouping)
     return (CudaChooser if machine.cuda else CpuChooser)(prepared, call, values, machine)
 
 

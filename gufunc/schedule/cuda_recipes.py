@@ -90,7 +90,7 @@ class _Recipe:
 
         def widen(loop: For) -> list[Phase]:
             if loop in nests:
-                return [tiled(nests[loop], self.schedule.tile, self.memory, self.kernel.strict)]
+                return [tiled(nests[loop], self.schedule.tile, self.memory)]
             if any(map(is_parallel, walk.statements(loop.body))):  # a band: its team takes the iterations in turn
                 return in_chunks(replace(loop, folds=None), 1, self.memory)
             return in_chunks(loop, self.team.lanes * MOST_ELEMENTS, self.memory)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,13 +15,22 @@ from gufunc.ir.nodes import Body, Buffer, Effect, Expr, If, Kernel, Load, Op, Ra
 from gufunc.ir.ops import COMPARISONS, FALSE, TRUE, const, is_op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.schedule.classes import CallClass, SizeClass, capacities, facts_of
-from gufunc.transform.contract import contract
+from gufunc.transform.contract import contract_all, contract_sums
 from gufunc.transform.merge import merge_loops
 from gufunc.transform.promote import promote_in_loops, promote_scalars
 from gufunc.transform.simplify import reduced, simplify, tidy
 from gufunc.transform.structure import structure
 
 Outcomes = tuple[tuple[Expr, bool], ...]
+
+
+class Rounding(enum.Enum):
+    """How far float arithmetic may depart from the source."""
+
+    STRICT = enum.auto()
+    REGROUPED = enum.auto()  # folds and recurrences may be regrouped
+    FUSED = enum.auto()  # and the steps of sums fused
+    FAST = enum.auto()  # and every other multiply-add too
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +42,6 @@ class PreparedKernel:
     body: Body
     facts: Facts
     verdicts: Mapping[Var, Verdict]
-    strict: bool
     by_value: tuple[Var, ...]  # the operands that are parameters
 
     @property
@@ -40,13 +49,13 @@ class PreparedKernel:
         return [buffer for buffer in self.buffers.values() if buffer.space == Space.OPERAND]
 
 
-def prepare(kernel: Kernel, call: CallClass, values: Mapping[str, int], fuses: bool, strict: bool) -> PreparedKernel:
+def prepare(kernel: Kernel, call: CallClass, values: Mapping[str, int], rounding: Rounding) -> PreparedKernel:
     """Checks on sizes alone are settled here, so that a kernel whose shapes are right cannot raise."""
     sizes, pairs = call.sizes, zip(kernel.buffers, call.operands)
     by_value = tuple(Var(buffer.name, buffer.dtype) for buffer, operand in pairs if operand.by_value)
-    prepared = _prepared(kernel, sizes, by_value, (), fuses, strict)
+    prepared = _prepared(kernel, sizes, by_value, (), rounding)
     outcomes = tuple((test, bool(evaluate(test, values))) for test in _size_checks(prepared.body, sizes))
-    return _prepared(kernel, sizes, by_value, outcomes, fuses, strict) if outcomes else prepared
+    return _prepared(kernel, sizes, by_value, outcomes, rounding) if outcomes else prepared
 
 
 def _size_checks(body: Body, sizes: tuple[SizeClass, ...]) -> list[Expr]:
@@ -70,16 +79,15 @@ def _prepared(
     sizes: tuple[SizeClass, ...],
     by_value: tuple[Var, ...],
     outcomes: Outcomes,
-    fuses: bool,
-    strict: bool,
+    rounding: Rounding,
 ) -> PreparedKernel:
-    facts = facts_of(sizes)
+    facts, strict = facts_of(sizes), rounding is Rounding.STRICT
     fixed: dict[Var, Expr] = {each.var: const(each.least) for each in sizes if each.least == each.most}
     values = {Load(var.name, (), var.dtype): var for var in by_value}
     body = structure(
         walk.redirect(walk.substitute_all(kernel.body, fixed), lambda element: values.get(element, element))
     )
-    body = simplify(promote_scalars(contract(body) if fuses else body, kernel.buffers), facts)
+    body = simplify(promote_scalars(contract_all(body) if rounding is Rounding.FAST else body, kernel.buffers), facts)
     equal = _equal_sizes(outcomes)
     settled = {test: TRUE if holds else FALSE for test, holds in outcomes}
     body = walk.substitute_all(walk.rewrite_expressions(body, lambda value: settled.get(value, value)), equal)
@@ -96,7 +104,10 @@ def _prepared(
 
     body = simplify(promote_in_loops(tidy(body, facts), buffers, facts), facts)
     body = simplify(merge_loops(body, buffers, is_parallel), facts)
-    return PreparedKernel(kernel.name, buffers, body, facts, judge(body, buffers, facts, strict), strict, by_value)
+    verdicts = judge(body, buffers, facts, strict)
+    if rounding is Rounding.FUSED and (fused := contract_sums(body, verdicts)) != body:
+        body, verdicts = fused, judge(fused, buffers, facts, strict)
+    return PreparedKernel(kernel.name, buffers, body, facts, verdicts, by_value)
 
 
 def _equal_sizes(outcomes: Outcomes) -> dict[Var, Expr]:

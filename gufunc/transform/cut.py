@@ -12,7 +12,7 @@ from gufunc.ir.nodes import BOOL, INDEX, Assign, Body, Effect, Expr, Fold, For, 
 from gufunc.ir.ops import TRUE, all_of, const, op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.memory import Memory, assign, put
-from gufunc.transform.partial import bin_seeds, into_bin
+from gufunc.transform.partial import bin_seeds, by_level, into_bin
 from gufunc.transform.streams import origin
 
 CHUNK, CHUNKS = Var("chunk.index", INDEX), Var("chunk.count", INDEX)
@@ -100,16 +100,19 @@ def _connected(phases: list[Phase], opening: Body, memory: Memory) -> list[Phase
 
 @compiler_pass(Dialect.SCHEDULED)
 def in_chunks(loop: For, grain: int, memory: Memory) -> list[Phase]:
-    """Cuts at multiples of `grain`. A scan first finds what each chunk adds, and so where each starts."""
+    """Cuts at multiples of `grain`. Each level of scans first finds what each chunk adds, and so where each starts."""
     folds = loop.folds or ()
-    scans = tuple(fold for fold in folds if fold.scan)
     bounds, piece = _chunk_of(loop, grain, memory)
-    phases, starts = [], tuple[Stmt, ...]()
-    if scans:
-        totals, prefixes = _Partials(scans, memory), _Partials(scans, memory)
-        adding = replace(piece, body=computing(loop.body, totals.state), folds=scans)
-        phases += [Phase((*bounds, *totals.seed(), adding, *totals.save(CHUNK)), CHUNKS), Phase(totals.merge(prefixes))]
-        starts = assign(prefixes.state, prefixes.cells(CHUNK))
+    phases: list[Phase] = []
+    starts: Body = ()
+    scans: tuple[Fold, ...] = ()
+    for level in map(tuple, by_level([fold for fold in folds if fold.scan])):
+        totals, prefixes = _Partials(level, memory), _Partials(level, memory)
+        scans += level
+        adding = replace(piece, body=computing(loop.body, [var for fold in scans for var in fold.state]), folds=scans)
+        phases.append(Phase((*bounds, *starts, *totals.seed(), adding, *totals.save(CHUNK)), CHUNKS))
+        phases.append(Phase(totals.merge(prefixes)))
+        starts += assign(prefixes.state, prefixes.cells(CHUNK))
     plain = _Partials(tuple(fold for fold in folds if not fold.scan and not fold.bins), memory)
     clear, gathers = plain.seed(), list[Phase]()
     for fold in folds:

@@ -10,6 +10,7 @@ from gufunc.ir.ops import const, op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.memory import WARP, Inapplicable, Memory, assign, put
 from gufunc.transform.scan import scan
+from gufunc.transform.scan_shortcuts import cheapest_scan
 from gufunc.transform.split import Split
 from gufunc.transform.team import Team
 
@@ -27,8 +28,13 @@ def partial(split: Split, live: Collection[Var]) -> Body:
         if fold.bins:
             private = _PrivateBins(fold, fold.bins, team, memory)
             before, body, after = (*before, *private.clear()), private.redirect(body), (*after, *private.merge())
-    loop = scan(split, scans, body, live) if scans else (split.rounds((split.iterations(body),)),)
+    levels = [cheapest_scan(split, level, body, live) for level in by_level(scans)]
+    loop = scan(split, levels, body) if levels else split.rounds((split.iterations(body),))
     return *before, *loop, *after
+
+
+def by_level(scans: Collection[Fold]) -> list[list[Fold]]:
+    return [[fold for fold in scans if fold.level == level] for level in sorted({fold.level for fold in scans})]
 
 
 def bin_seeds(fold: Fold, bins: Bins) -> list[Expr]:
@@ -39,7 +45,7 @@ def bin_seeds(fold: Fold, bins: Bins) -> list[Expr]:
 def into_bin(fold: Fold, bins: Bins, merging: Body) -> Body:
     """Runs `merging` on the state of bin `bins.counter`."""
     stores = tuple(put(place, var) for place, var in zip(bins.storage, fold.state) if isinstance(place, Load))
-    if fold.kind in ("sum", "product") and fold.state[0].dtype.kind == "f":
+    if fold.inexact and fold.state[0].dtype.kind == "f":
         # A NaN stays one, and must keep its bits if nothing was added to it.
         return (If(op("not", op("isnan", bins.storage[0])), (*assign(fold.state, bins.storage), *merging, *stores)),)
     return *assign(fold.state, bins.storage), *merging, *stores

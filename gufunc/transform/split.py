@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 from gufunc.ir import walk
-from gufunc.ir.affine import plus, polynomial, times
+from gufunc.ir.affine import minus, plus, polynomial, times
 from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Assign, Body, Copy, Expr, For, If, Load, Space, Stmt, While
 from gufunc.ir.ops import TRUE, all_of, const, op
@@ -37,8 +38,9 @@ class Split:
         self.loop, self.team, self.width, self.memory = loop, team, width, memory
         self.origin, self.sweep = origin(loop.start, facts), team.lanes * width
         self.facts = facts.inside(loop)
+        self._scanned = [var for fold in loop.folds or () if fold.scan and team.lanes > 1 for var in fold.state]
         self.step, self._part, self._round = memory.fresh("step"), memory.fresh("part"), memory.fresh("round")
-        self.first = memory.fresh("first")
+        self.first, self._left = memory.fresh("first"), memory.fresh("left")
         self._held = {name: held[name] for name in held if name in walk.read(loop.body) | walk.written(loop.body)}
         found = [s for s in streams(loop, memory) if s.element.buffer not in held and self._worth_staging(s)]
         length = facts.ceiling(polynomial(loop.stop) - self.origin)
@@ -49,21 +51,24 @@ class Split:
             for stream in found
         }
 
-    def rounds(self, body: Body) -> Stmt:
+    def rounds(self, body: Body) -> Body:
         """Repeats `body`, equally often in every lane, with the round's loads before it."""
         loads = tuple(self._move(stream, True) for stream in self._staged if stream.fetched)
-        body = self._each_step((If(self._inside(), loads),)), *body
+        length, skipped = self.sweep * self.steps, plus(self.origin, times(self.team.lane, self.width))
+        body = self._each_real_step(loads), *body, Assign(self._left, minus(self._left, length))
         if self._held:
             assert self._sweeps
-            return unrolled(self._round, -(-self._sweeps // self.steps), body)
-        return For(self._round, self.origin, self.loop.stop, body, step=const(self.sweep * self.steps))
+            loop = unrolled(self._round, -(-self._sweeps // self.steps), body)
+        else:
+            loop = For(self._round, self.origin, self.loop.stop, body, step=const(length))
+        return Assign(self._left, minus(self.loop.stop, skipped)), loop
 
     def iterations(self, body: Body) -> Stmt:
         """Runs `body` for this lane's iterations of the round, and stores what they leave in registers."""
         flush = (self._move(stream, False) for stream in self._staged if stream.stored)
-        return self._each_step((If(self._inside(), (self._parts(body), *flush)),))
+        return self._each_real_step((self._parts(body), *flush))
 
-    def effects(self, body: Body, before: Body, after: Body, past_end: bool) -> Stmt:
+    def effects(self, body: Body, before: Body, after: Body, past_end: bool = False) -> Stmt:
         """For a `body` that stores nothing. `before` and `after` run at every step, and with `past_end` so may it."""
         return self._each_step(
             (*before, If(self._begun() if past_end else self._inside(), (self._parts(body),)), *after)
@@ -93,7 +98,16 @@ class Split:
         return op("ge", self.first, self.loop.start) if self.width == 1 and self.origin != self.loop.start else TRUE
 
     def _inside(self) -> Expr:
-        return all_of(op("lt", self.first, self.loop.stop), self._begun())
+        """Once the steps are unrolled, this compares a register with a constant."""
+        return all_of(op("lt", times(self.step, self.sweep), self._left), self._begun())
+
+    def _each_real_step(self, body: Body) -> Stmt:
+        """A scan's rounds are long, so those that are full get code of their own, with no test at each step."""
+        tested = self._each_step((If(self._inside(), body),))
+        if not self._scanned or self._held or (self._sweeps or math.inf) <= self.steps:
+            return tested
+        full = op("le", plus(self._round, self.sweep * self.steps), self.loop.stop)
+        return If(full, (self._each_step((If(self._begun(), body),)),), (tested,))
 
     def _each_step(self, body: Body) -> Stmt:
         base = times(self._round, self.steps * self.sweep) if self._held else self._round
@@ -121,7 +135,7 @@ class Split:
         sizes = [stream.element.dtype.itemsize * self.width for stream in found] or [1]
         nodes = max(1, sum(1 for _ in walk.expressions(self.loop.body))) * self.width
         wanted = _MOST_STEPS if self._held else min(_MOST_STEPS, _IN_FLIGHT_BYTES // max(sizes))
-        if self.team.lanes > 1 and (scanned := [var for f in self.loop.folds or () if f.scan for var in f.state]):
-            wanted = _MOST_SCAN_STEPS if len(scanned) <= 2 else _MOST_STEPS
+        if self._scanned:
+            wanted = _MOST_SCAN_STEPS if len(self._scanned) <= 2 else _MOST_STEPS
         most = min(wanted, _MOST_STAGED_BYTES // sum(sizes), _MOST_UNROLLED // nodes)
         return 1 << max(1, most).bit_length() - 1

@@ -40,6 +40,7 @@ class Nest:
     inner: For
     after: Body
     shared: tuple[Stream, ...]  # the loads of `inner` that several cells have in common
+    sums: tuple[Var, ...]  # those of `inner` whose steps may be fused
 
     @property
     def flat(self) -> bool:
@@ -76,8 +77,8 @@ def find_nest(loop: For, verdicts: Mapping[Var, Verdict], memory: Memory) -> Nes
             return None
         elif len(maps) == 1 and own and inner.counter in names:
             return None  # lanes do better along the inner loop
-    found = Nest(rows, columns, columns.body[: places[0]], inner, columns.body[places[0] + 1 :], tuple(shared))
-    return found if shared else None
+    before, after = columns.body[: places[0]], columns.body[places[0] + 1 :]
+    return Nest(rows, columns, before, inner, after, tuple(shared), verdicts[inner.counter].sums) if shared else None
 
 
 def _window(element: Load, columns: For, inner: For) -> int:
@@ -88,13 +89,9 @@ def _window(element: Load, columns: For, inner: For) -> int:
 
 
 @compiler_pass(Dialect.SCHEDULED)
-def tiled(found: Nest, shape: tuple[int, int, int], memory: Memory, strict: bool) -> Phase:
-    if not strict:
-        inner = replace(
-            found.inner, body=contract_widened(found.inner.body, [stream.element for stream in found.shared])
-        )
-        found = replace(found, inner=inner)
-    return _Tiling(found, *shape, memory).phase()
+def tiled(found: Nest, shape: tuple[int, int, int], memory: Memory) -> Phase:
+    inner = contract_widened(found.inner, found.sums, [stream.element for stream in found.shared])
+    return _Tiling(replace(found, inner=inner), *shape, memory).phase()
 
 
 def _length(loop: For) -> Expr:
