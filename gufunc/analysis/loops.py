@@ -40,6 +40,7 @@ from gufunc.ir.nodes import (
 from gufunc.ir.ops import FALSE, const, op
 
 _MOST_LEVELS = 4  # of scans that read scans: each costs a long row another pass
+DROP_STRICT = "drop strict=True, if its last bits may differ"
 _OWN_ELEMENT = "give each iteration elements of its own, and read from an array that the loop does not write"
 
 
@@ -48,13 +49,18 @@ class Verdict:
     """Unless the loop is serial, `before`, `parallel` and `after` replace it, once `position` is defined."""
 
     loop: For
-    description: str
+    kind: str  # map, fold, group-by, scan or serial
+    detail: str = ""  # its folds, or why it is serial
     line: Line | None = None  # of what keeps it serial
     advice: str | None = None  # a change that would let it be spread
     before: Body = ()
     parallel: For | None = None
     after: Body = ()
     sums: tuple[Var, ...] = ()  # the float sums that may be regrouped
+
+    @property
+    def description(self) -> str:
+        return f"{self.kind}: {self.detail}" if self.detail else self.kind
 
     @property
     def folds(self) -> tuple[Fold, ...]:
@@ -73,7 +79,7 @@ def judge(body: Body, buffers: Mapping[str, Buffer], facts: Facts, strict: bool)
             try:
                 verdicts[loop.counter] = _parallel(loop, set(liveness.after(loop)), buffers, site.facts, strict)
             except Serial as serial:
-                verdicts[loop.counter] = Verdict(loop, f"serial: {serial}", serial.line, serial.advice)
+                verdicts[loop.counter] = Verdict(loop, "serial", str(serial), serial.line, serial.advice)
     return verdicts
 
 
@@ -90,8 +96,7 @@ def _parallel(loop: For, live: set[Var], buffers: Mapping[str, Buffer], facts: F
     _mark_scans(matches, flow, body, cells)
     for match in matches:
         if strict and match.fold.inexact:
-            advice = "drop strict=True, if its last bits may differ"
-            raise Serial(f"strict=True keeps the order of the {match.name}", match.line, advice)
+            raise Serial(f"strict=True keeps the order of the {match.name}", match.line, DROP_STRICT)
         if match.multiplies:
             guard_product(match, hazard)
     if hazardous := [match for match in matches if match.hazardous]:
@@ -101,7 +106,8 @@ def _parallel(loop: For, live: set[Var], buffers: Mapping[str, Buffer], facts: F
         body = _binned(next(match for match in matches if cell in match.fold.state), element, body, buffers)
     verdict = Verdict(
         loop,
-        _describe(matches),
+        _kind(matches),
+        ", ".join(match.name for match in matches),
         before=tuple(step for match in matches for step in match.code.setup),
         parallel=replace(loop, body=body, folds=tuple(match.fold for match in matches)),
         after=tuple(step for match in matches if live & set(match.fold.state) for step in match.code.finish),
@@ -245,7 +251,6 @@ def _binned(match: Match, element: Load, body: Body, buffers: Mapping[str, Buffe
     return walk.rewrite_statements(walk.substitute_all(body, cells), store)
 
 
-def _describe(matches: list[Match]) -> str:
+def _kind(matches: list[Match]) -> str:
     kinds = {"scan" if match.fold.scan else "group-by" if match.fold.bins else "fold" for match in matches}
-    kind = next((kind for kind in ("scan", "group-by", "fold") if kind in kinds), None)
-    return f"{kind}: {', '.join(match.name for match in matches)}" if kind else "map"
+    return next((kind for kind in ("scan", "group-by", "fold") if kind in kinds), "map")

@@ -137,6 +137,7 @@ def _loop(loop: For) -> str:
 
 def _fold(fold: Fold) -> str:
     properties = [name for name, value in vars(fold).items() if value is True]
+    properties += [f"level {fold.level}"] if fold.level else []
     if bins := fold.bins:
         properties.append(f"bin {bins.counter.name} of {text(bins.count)} in {_listed(bins.storage)}")
     heading = f"fold {_listed(fold.state)} from {_listed(fold.seed)} with {_listed(fold.other)}"

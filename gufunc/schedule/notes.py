@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gufunc.analysis.loops import DROP_STRICT, Verdict
 from gufunc.ir import ops, walk
-from gufunc.ir.nodes import Line, Op
+from gufunc.ir.nodes import For, Line, Op, While
 from gufunc.schedule.prepare import PreparedKernel
 
 _ARITHMETIC = ops.ARITHMETIC | ops.MATH
@@ -18,9 +19,33 @@ def notes(kernel: PreparedKernel) -> tuple[str, ...]:
 
 
 def _verdicts(kernel: PreparedKernel) -> Iterator[str]:
-    for verdict in kernel.verdicts.values():
-        cause = f" ({_place(verdict.line)})" if verdict.line and verdict.line != verdict.loop.line else ""
-        yield f"{_place(verdict.loop.line)}: {verdict.description}{cause}"
+    """A note on each of the user's loops, and one on all the loops of each call of a library function."""
+    groups: dict[tuple[Line | None, int], list[Verdict | None]] = {}
+    for number, loop in enumerate(walk.statements(kernel.body)):
+        if isinstance(loop, For | While):
+            key = loop.line, 0 if loop.line and loop.line.function else number
+            groups.setdefault(key, []).append(kernel.verdicts[loop.counter] if isinstance(loop, For) else None)
+    for (line, _), verdicts in groups.items():
+        text = f"{line.function}: {_summary(verdicts)}" if line and line.function else _described(verdicts[0])
+        yield f"{_place(line)}: {text}"
+
+
+def _described(verdict: Verdict | None) -> str:
+    """A `while` loop has no verdict."""
+    if verdict is None:
+        return "serial: its length is not known at its start\n  to spread it, count with `for` over a range"
+    cause = f" ({_place(verdict.line)})" if verdict.line and verdict.line != verdict.loop.line else ""
+    advice = f"\n  to spread it, {verdict.advice}" if verdict.advice else ""
+    return f"{verdict.description}{cause}{advice}"
+
+
+def _summary(verdicts: list[Verdict | None]) -> str:
+    """The names of a library function's variables mean nothing to its caller. It takes as long as a serial loop."""
+    kinds = dict.fromkeys(verdict.kind if verdict else "serial" for verdict in verdicts)
+    if "serial" not in kinds:
+        return ", ".join(kinds)
+    by_choice = any(verdict and verdict.advice == DROP_STRICT for verdict in verdicts)
+    return f"serial\n  to spread it, {DROP_STRICT}" if by_choice else "serial"
 
 
 def _double_precision(kernel: PreparedKernel) -> Iterator[str]:

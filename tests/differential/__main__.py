@@ -11,14 +11,16 @@ import time
 import traceback
 
 from tests.__main__ import Pass, cuda_passes
-from tests.differential.generator import search
-from tests.differential.patterns import FAMILIES
+from tests.differential.generator import DIETS, search
 from tests.support import EMULATED, TARGET
 
 
 def run_here(options):
     """Batch after batch, in this process. Returns whether all passed."""
     passed, failures, end = set(), 0, time.monotonic() + 60 * options.minutes
+    diets = options.diet or list(DIETS)
+    if options.family:
+        diets = [name for name in diets if DIETS[name].families.keys() & options.family]
 
     def check(case):
         if case in passed:
@@ -35,8 +37,10 @@ def run_here(options):
         passed.add(case)
 
     for number in itertools.count(options.seed):
+        diet = diets[number % len(diets)]
+        families = [name for name in options.family if name in DIETS[diet].families]
         try:
-            search(check, number, options.family or tuple(FAMILIES), options.shrink)
+            search(check, number, families, options.shrink, diet)
         except Exception:
             failures += 1
             print(f"{TARGET}: seed {number} FAILED", traceback.format_exc(limit=-4), sep="\n")
@@ -62,7 +66,9 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.differential", description=__doc__)
     parser.add_argument("--minutes", type=float, default=10, help="0 runs one batch")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the first batch")
-    parser.add_argument("--family", action="append", choices=FAMILIES, help="use only these patterns (repeatable)")
+    families = sorted({name for diet in DIETS.values() for name in diet.families})
+    parser.add_argument("--diet", action="append", choices=DIETS, help="use only this diet; by default, each in turn")
+    parser.add_argument("--family", action="append", default=[], choices=families, help="use only these patterns")
     parser.add_argument("--no-shrink", dest="shrink", action="store_false", help="report a failure as it was found")
     parser.add_argument("--verbose", action="store_true", help="print each case first, to find one that crashes")
     options = parser.parse_args()

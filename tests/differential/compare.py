@@ -45,10 +45,10 @@ def _spelling(kind):
 
 
 class Call:
-    """A kernel with its inputs. `out` names the outputs' dtypes, such as "f4 i8"."""
+    """A kernel with its inputs. `out` names the outputs' dtypes, such as "f4 i8", and `same` compares two results."""
 
-    def __init__(self, kernel, layout, inputs, out, order="C", **options):
-        self.inputs, self.order = inputs, order
+    def __init__(self, kernel, layout, inputs, out, order="C", same=assert_same_bits, **options):
+        self.inputs, self.order, self.same = inputs, order, same
         self.cores, output_cores = core_dimensions(layout)
         sizes, loop_shapes = {}, []
         for array, core in zip(inputs, self.cores, strict=True):
@@ -104,7 +104,7 @@ class Call:
                 results["allocated"] = self.allocating(**keywords), self.by_njit(self.zeros)
             for how, (got, expected) in results.items():
                 for number, pair in enumerate(zip(got, expected, strict=True)):
-                    assert_same_bits(*pair, f"output {number} ({how})")
+                    self.same(*pair, f"output {number} ({how})")
         except Exception as error:
             shapes = ", ".join(f"{array.dtype}{array.shape}" for array in self.inputs)
             chosen = ", ".join(f"{name} {value}" for name, value in keywords.items())

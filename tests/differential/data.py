@@ -7,7 +7,7 @@ from tests.support import TARGET
 BINS = 12
 
 
-def _scatter(rng, row, *values):
+def scatter(rng, row, *values):
     if row.size:
         row[rng.integers(row.size, size=len(values))] = values
     return row
@@ -16,15 +16,13 @@ def _scatter(rng, row, *values):
 # Each takes a row of ordinary values.
 FLAVOURS = {
     "ordinary": lambda rng, row: row,
-    "a few NaN": lambda rng, row: _scatter(rng, row, np.nan, np.nan),
-    "negative, with zeros that tie for the maximum": lambda rng, row: _scatter(
-        rng, -abs(row) - 1, 0.0, -0.0, 0.0, -0.0
-    ),
+    "a few NaN": lambda rng, row: scatter(rng, row, np.nan, np.nan),
+    "negative, with zeros that tie for the maximum": lambda rng, row: scatter(rng, -abs(row) - 1, 0.0, -0.0, 0.0, -0.0),
     "NaN first": lambda rng, row: np.where(np.arange(row.size) == 0, np.nan, row),
-    "positive, with zeros that tie for the minimum": lambda rng, row: _scatter(rng, abs(row) + 1, -0.0, 0.0, -0.0, 0.0),
+    "positive, with zeros that tie for the minimum": lambda rng, row: scatter(rng, abs(row) + 1, -0.0, 0.0, -0.0, 0.0),
     "negative zeros": lambda rng, row: np.full_like(row, -0.0),
     "mostly NaN": lambda rng, row: np.where(rng.random(row.size) < 0.9, np.nan, row),
-    "infinities": lambda rng, row: _scatter(rng, row, np.inf, -np.inf),
+    "infinities": lambda rng, row: scatter(rng, row, np.inf, -np.inf),
     "all NaN": lambda rng, row: np.full_like(row, np.nan),
     "rising": lambda rng, row: np.sort(row),
     "NaN last": lambda rng, row: np.where(np.arange(row.size) == row.size - 1, np.nan, row),
@@ -37,7 +35,7 @@ def finite(*shape, seed=0):
     rng = np.random.default_rng(seed)
     values = (rng.integers(-8, 9, shape) / 4).astype(np.float32)
     for index in np.ndindex(shape[:-1]):
-        _scatter(rng, values[index], 2.5, -2.5, 3, 3, -3, -3)
+        scatter(rng, values[index], 2.5, -2.5, 3, 3, -3, -3)
     return values
 
 

@@ -7,9 +7,8 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-from tests.differential import data, helpers
-from tests.differential.compare import Call
-from tests.differential.patterns import FAMILIES
+from tests.differential import data, helpers, patterns, wild
+from tests.differential.compare import Call, assert_same_bits
 from tests.support import define
 
 # (rows, length), on both sides of the lengths at which the default schedule changes.
@@ -60,6 +59,38 @@ INPUTS = {"x": "(n)", "y": "(n)", "k": "(n)", "w": "()", "grid": "(m,n)"}
 OUTPUTS = {"ONE": "()", "ROW": "(n)", "BINS": f"({data.BINS})", "COL": "(m)", "GRID": "(m,m)"}
 
 
+class Diet(NamedTuple):
+    """What kernels are made of, what they are fed, and how closely their results must agree."""
+
+    families: dict
+    terms: list[str]
+    tests: list[str]
+    seeds: list[str]
+    rows: dict[str, list[str]]  # for x and for y, calls that take a shape and a seed
+    same: str
+
+
+DIETS = {
+    "exact": Diet(
+        patterns.FAMILIES,
+        TERMS,
+        TESTS,
+        ["0.0", "-0.0", "1.5", "w"],
+        {"x": ["data.awkward({})"], "y": ["data.finite({})", "data.awkward({})"]},
+        "assert_same_bits",
+    ),
+    "wild": Diet(
+        wild.FAMILIES,
+        wild.TERMS,
+        wild.TESTS,
+        wild.SEEDS,
+        dict.fromkeys("xy", ["wild.rows({})", "wild.rows({}, dtype='f4')"]),
+        "wild.assert_same_kind",
+    ),
+}
+SCOPE = {"np": np, "data": data, "wild": wild, "assert_same_bits": assert_same_bits}  # of a case's expressions
+
+
 class Fields(dict):
     """Fills each field of a pattern when it is first needed, so that no choice is made in vain."""
 
@@ -70,6 +101,7 @@ class Fields(dict):
         writer = self.writer
         makers = {"a": writer.term, "b": writer.term, "test": writer.test}
         makers |= dict.fromkeys(("j", "label"), lambda: writer.element("k"))
+        makers["gain"] = lambda: writer.pick(*wild.GAINS).format_map(Fields(writer))
         makers["raw"] = lambda: writer.element(writer.pick("x", "y"))
         return self.setdefault(name, makers[name]() if name in makers else writer.recall(name))
 
@@ -77,10 +109,10 @@ class Fields(dict):
 class Writer:
     """Writes a kernel's body, and remembers what earlier loops have left for later ones."""
 
-    def __init__(self, pick, length, families):
-        self.pick = pick
-        self.families = [FAMILIES[name][0] for name in families for _ in range(FAMILIES[name][1])]
-        self.known = {"row": ["x", "y"], "seed": ["0.0", "-0.0", "1.5", "w"] + ["x[0]", "y[-1]"] * (length > 0)}
+    def __init__(self, pick, length, diet, families):
+        self.pick, self.diet = pick, diet
+        self.families = [diet.families[name][0] for name in families for _ in range(diet.families[name][1])]
+        self.known = {"row": ["x", "y"], "seed": diet.seeds + ["x[0]", "y[-1]"] * (length > 0)}
         self.known["large"] = []
         self.outputs = {}
         self.patterns = 0
@@ -94,10 +126,10 @@ class Writer:
         return f"{array}[{self.pick(*INDICES)}]"
 
     def term(self):
-        return self.pick(*TERMS).format_map(self._operands())
+        return self.pick(*self.diet.terms).format_map(self._operands())
 
     def test(self):
-        return f"({self.pick(*TESTS).format_map(self._operands())})"
+        return f"({self.pick(*self.diet.tests).format_map(self._operands())})"
 
     def _operands(self):
         fields = Fields(self)
@@ -141,20 +173,20 @@ def _indented(line):
     return "    " * (len(line.strip()) - len(line.strip().lstrip(">"))) + line.lstrip("> ").rstrip()
 
 
-def _input(name, pick, rows, length):
+def _input(name, pick, diet, rows, length):
     """An expression for the input, so that a report of the case is enough to run it again."""
     if name == "w":
         return pick(f"np.int64({pick(*range(1, 21))})", f"data.labels({rows}) + 1")
     which = f"seed={pick(*range(data.ROWS))}"
     if name == "x":
-        return f"data.awkward({rows}, {length}, {which})"
+        return pick(*diet.rows["x"]).format(f"{rows}, {length}, {which}")
     if name == "grid":
         height = pick(2, 3) if length > 300 else pick(1, 4, 5, 19)
-        return f"data.{pick('finite', 'awkward')}({rows}, {height}, {length}, {which})"
+        return pick(*diet.rows["y"]).format(f"{rows}, {height}, {length}, {which}")
     shape = pick(f"{rows}, {length}", length)
     if name == "k":
         return f"data.labels({shape}, {which}, dtype={pick('i8', 'i4')!r})"
-    return f"data.{pick('finite', 'awkward')}({shape}, {which} + 20)"
+    return pick(*diet.rows["y"]).format(f"{shape}, {which} + 20")
 
 
 class Case(NamedTuple):
@@ -163,36 +195,38 @@ class Case(NamedTuple):
     inputs: tuple[str, ...]
     out: str
     order: str
+    same: str
 
     def __repr__(self):
-        call = ", ".join([repr(self.layout), *self.inputs, f"out={self.out!r}", f"order={self.order!r}"])
+        keywords = f"out={self.out!r}", f"order={self.order!r}", f"same={self.same}"
+        call = ", ".join([repr(self.layout), *self.inputs, *keywords])
         return f"\n{self.source}\nagree(kernel, {call})\n"
 
     def check(self):
         """Returns the schedules that ran."""
         kernel = define(self.source, vars(helpers))
-        inputs = [eval(text, {"np": np, "data": data}) for text in self.inputs]
-        return Call(kernel, self.layout, inputs, self.out, self.order).check_schedules(both_orders=True)
+        same, *inputs = (eval(text, dict(SCOPE)) for text in (self.same, *self.inputs))
+        return Call(kernel, self.layout, inputs, self.out, self.order, same).check_schedules(both_orders=True)
 
 
 @st.composite
-def cases(draw, families=tuple(FAMILIES)):
+def cases(draw, diet, families):
     def pick(*choices):
         return choices[draw(st.integers(0, len(choices) - 1))]
 
     rows, length = pick(*SHAPES)
-    writer = Writer(pick, length, families)
+    writer = Writer(pick, length, diet, families)
     lines = writer.body()
     names = [name for name in INPUTS if name == "x" or re.search(rf"\b{name}\b", " ".join(lines))]
     lines = ["n = len(x)", *["m = len(grid)"] * ("grid" in names), *lines]
     source = "\n    ".join([f"def kernel({', '.join([*names, *writer.outputs])}):", *lines]) + "\n"
     cores, dtypes = zip(*writer.outputs.values())
     layout = f"{','.join(map(INPUTS.get, names))}->{','.join(cores)}"
-    inputs = tuple(_input(name, pick, rows, length) for name in names)
-    return Case(source, layout, inputs, " ".join(dtypes), pick("C", "C", "C", "F", *data.ORDERS))
+    inputs = tuple(_input(name, pick, diet, rows, length) for name in names)
+    return Case(source, layout, inputs, " ".join(dtypes), pick("C", "C", "C", "F", *data.ORDERS), diet.same)
 
 
-def search(check, number, families=tuple(FAMILIES), shrink=True):
+def search(check, number, families=(), shrink=True, diet="exact"):
     """Calls `check` on a batch of cases, which the seed `number` decides. A failure is shrunk, and then raised."""
     phases = [Phase.generate, Phase.shrink][: 1 + shrink]
     options = settings(
@@ -206,7 +240,7 @@ def search(check, number, families=tuple(FAMILIES), shrink=True):
 
     @seed(number)
     @options
-    @given(cases(families))
+    @given(cases(DIETS[diet], families or tuple(DIETS[diet].families)))
     def every_case(case):
         check(case)
 

@@ -8,16 +8,16 @@ from gufunc.analysis import loops
 from tests.support import cpu_only, cuda_only
 
 try:
-    from tests.differential.generator import Case, search
+    from tests.differential.generator import DIETS, Case, search
 except ModuleNotFoundError as error:
     raise unittest.SkipTest(f"needs {error.name}") from None
 
 
 class RandomKernels(unittest.TestCase):
     def test_every_schedule_agrees_with_njit(self):
-        for seed in range(2):
-            with self.subTest(seed=seed):
-                search(Case.check, seed, shrink=False)
+        for diet in DIETS:
+            with self.subTest(diet):
+                search(Case.check, 0, shrink=False, diet=diet)
 
     @cpu_only
     def test_a_failure_shrinks(self):
