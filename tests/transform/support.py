@@ -26,7 +26,7 @@ from gufunc.ir.text import text
 from gufunc.ir.verify import verify
 from gufunc.schedule.classes import classify, facts_of
 from gufunc.schedule.operands import bind_operands
-from gufunc.schedule.prepare import prepare
+from gufunc.schedule.prepare import Rounding, prepare
 from gufunc.transform.bind import SLOT, SLOTS, place_scratch
 from gufunc.transform.parallelise import parallelise
 from gufunc.transform.promote import promote_scalars
@@ -80,7 +80,7 @@ def simplified(*args, **keywords):
 def prepared(*args, within=None, **keywords):
     """As a schedule gets it: it also has `verdicts`, a `builder` and its `memory`. `within` is for the CPU's tasks."""
     row = Row(*args, **keywords)
-    kernel = prepare(row.kernel, row.call, row.values, False, False)
+    kernel = prepare(row.kernel, row.call, row.values, Rounding.REGROUPED)
     row.builder = bind_operands(kernel, row.call, *[within] * (within is not None))
     row.body, row.verdicts, row.memory = kernel.body, kernel.verdicts, row.builder.memory
     row.buffers = row.memory.buffers
