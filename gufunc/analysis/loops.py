@@ -5,27 +5,24 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from gufunc.analysis.accesses import accesses, by_buffer
-from gufunc.analysis.dependence import conflicts
+from gufunc.analysis.accesses import accesses
+from gufunc.analysis.bins import bin_cells, binned, fits_bins
 from gufunc.analysis.extremes import as_branches
 from gufunc.analysis.flow import Flow, sites
-from gufunc.analysis.folds import NEVER, Matcher, any_of
+from gufunc.analysis.folds import Matcher, any_of
 from gufunc.analysis.hazards import Hazard, guard_product
 from gufunc.analysis.liveness import Liveness, computing, exposed
-from gufunc.analysis.match import Additions, Match, Serial, label, with_additions
+from gufunc.analysis.match import Match, Serial, label, with_additions
 from gufunc.ir import walk
-from gufunc.ir.affine import minus, plus, times
 from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import (
     BOOL,
     INDEX,
     Assign,
-    Bins,
     Body,
     Break,
     Buffer,
     Effect,
-    Expr,
     Fold,
     For,
     If,
@@ -37,11 +34,10 @@ from gufunc.ir.nodes import (
     Store,
     Var,
 )
-from gufunc.ir.ops import FALSE, const, op
+from gufunc.ir.ops import FALSE, op
 
 _MOST_LEVELS = 4  # of scans that read scans: each costs a long row another pass
 DROP_STRICT = "drop strict=True, if its last bits may differ"
-_OWN_ELEMENT = "give each iteration elements of its own, and read from an array that the loop does not write"
 
 
 @dataclass(frozen=True)
@@ -85,7 +81,7 @@ def judge(body: Body, buffers: Mapping[str, Buffer], facts: Facts, strict: bool)
 
 def _parallel(loop: For, live: set[Var], buffers: Mapping[str, Buffer], facts: Facts, strict: bool) -> Verdict:
     _refuse_effects(loop)
-    cells = _bin_cells(loop, facts)
+    cells = bin_cells(loop, facts)
     body = walk.redirect(loop.body, lambda element: cells.get(element, element))
     changed = walk.assigned(body)
     carried = exposed(body) & changed | set(cells.values())
@@ -103,7 +99,7 @@ def _parallel(loop: For, live: set[Var], buffers: Mapping[str, Buffer], facts: F
         _refuse_redo(loop, hazardous, flow, bool(cells))
     body = with_additions(body, [match.code for match in matches])
     for element, cell in cells.items():
-        body = _binned(next(match for match in matches if cell in match.fold.state), element, body, buffers)
+        body = binned(next(match for match in matches if cell in match.fold.state), element, body, buffers)
     verdict = Verdict(
         loop,
         _kind(matches),
@@ -140,18 +136,6 @@ def _refuse_effects(loop: For) -> None:
         raise Serial("it may end early", line, "run to the end, and keep the first hit with min()")
 
 
-def _bin_cells(loop: For, facts: Facts) -> dict[Load, Var]:
-    """A variable for each element that iterations share, in the hope that it is one bin of a fold."""
-    cells, uses = {}, by_buffer(loop.body)
-    for name, store in conflicts(loop, facts).items():
-        element = store.element
-        indirect = {load.buffer for load in walk.loads(*element.index)} & walk.written(loop.body)
-        if indirect or any(use.element != element for use in uses[name]):
-            raise Serial(f"iterations may meet in an element of {name.partition('.')[0]!r}", store.line, _OWN_ELEMENT)
-        cells[element] = Var(f"{name}.{loop.counter.name}.bin", element.dtype)
-    return cells
-
-
 def _eagerly(body: Body, carried: set[Var], buffers: Mapping[str, Buffer], facts: Facts) -> Body:
     """Turns `v = v or x` into `v |= x`, and `and` likewise, where `x` is safe to evaluate every time."""
 
@@ -173,7 +157,7 @@ def _mark_scans(matches: list[Match], flow: Flow, body: Body, cells: dict[Load, 
         needed |= flow.of(*element.index)
     for cell in cells.values():
         match = next(match for match in matches if cell in match.fold.state)
-        if cell in needed or not _fits_bins(match):
+        if cell in needed or not fits_bins(match):
             advice = "only add to an element, or keep its minimum or maximum, and read it after the loop"
             raise Serial(f"iterations may meet in an element of {label(cell)}", match.line, advice)
     for match in matches:
@@ -192,13 +176,6 @@ def _level(match: Match, matches: list[Match], room: int) -> int:
     return max((_level(other, matches, room - 1) + 1 for other in below), default=0)
 
 
-def _fits_bins(match: Match) -> bool:
-    """Whether each update reads and writes one bin, and the fold keeps nothing else of the user's."""
-    branches = [site.statement for site in match.updates if isinstance(site.statement, If)]
-    plain = not (match.hazardous or match.multiplies or match.fold.scan)
-    return plain and all(len(branch.then) == 1 for branch in branches)
-
-
 def _read_back(body: Body) -> set[str]:
     """The buffers that may be loaded after a store in the same iteration."""
     stored, found = set(), set()
@@ -210,13 +187,13 @@ def _read_back(body: Body) -> set[str]:
     return found
 
 
-def _refuse_redo(loop: For, hazardous: list[Match], flow: Flow, binned: bool) -> None:
+def _refuse_redo(loop: For, hazardous: list[Match], flow: Flow, has_bins: bool) -> None:
     """A run with wrong running values must be harmless, and must leave what a second run reads."""
     own = {id(site.statement) for match in hazardous if match.speculative for site in match.updates}
     steering = set().union(*(flow.steering(site) for site in flow.sites if id(site.statement) not in own))
     steering |= flow.sources(steering)
     stored: set[Load] = set()
-    lost = binned
+    lost = has_bins
     for access in accesses(loop.body):
         if access.writes and access.certain and not walk.variables(access.element) & walk.assigned(loop.body):
             stored.add(access.element)
@@ -225,30 +202,6 @@ def _refuse_redo(loop: For, hazardous: list[Match], flow: Flow, binned: bool) ->
         reason = f"the {hazardous[0].name} may have to be redone, and the loop cannot run twice"
         advice = "store to an array that the loop does not read, at places that do not depend on the running value"
         raise Serial(reason, hazardous[0].line, advice)
-
-
-def _binned(match: Match, element: Load, body: Body, buffers: Mapping[str, Buffer]) -> Body:
-    """Puts the state of `match` back into elements."""
-    state, counter = match.fold.state, Var(f"{match.fold.state[0].name}.index", INDEX)
-    flat: Expr = const(0)
-    count: Expr = const(1)
-    place: list[Expr] = []
-    for index, length in zip(reversed(element.index), reversed(buffers[element.buffer].shape)):
-        above = op("idiv", counter, op("max", count, 1))
-        flat, count = plus(flat, times(index, count)), times(count, length)
-        outermost = len(place) == len(element.index) - 1
-        place.insert(0, above if outermost else minus(above, times(op("idiv", above, op("max", length, 1)), length)))
-    cells = {var: Load(var.name, (flat,), var.dtype) for var in state}
-    storage = (replace(element, index=tuple(place)), NEVER)[: len(state)]
-    bins = Bins(tuple(var.name for var in state), count, counter, storage)
-    match.fold, match.code = replace(match.fold, bins=bins), Additions()
-
-    def store(statement: Stmt) -> Body:
-        if isinstance(statement, Assign) and statement.var in cells:
-            return (Store(statement.var.name, (flat,), statement.value, line=statement.line),)
-        return (statement,)
-
-    return walk.rewrite_statements(walk.substitute_all(body, cells), store)
 
 
 def _kind(matches: list[Match]) -> str:
