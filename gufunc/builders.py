@@ -40,7 +40,7 @@ class GUFuncVectorize:
 
     def build_ufunc(self) -> GeneralizedUFunc:
         """The ufunc, with the overloads added so far. With none, each call's types make their own."""
-        return GeneralizedUFunc(self._definition())
+        return GeneralizedUFunc(self._definition(), self._function)
 
     def _definition(self) -> Definition:
         function, overloads = self._function, tuple(self._overloads)
@@ -67,7 +67,8 @@ def guvectorize(*args: Any, **options: Any) -> Callable[[Kernel], GeneralizedUFu
 def vectorize(signatures: Any = None, /, **options: Any) -> Any:
     """`@vectorize` or `@vectorize(signatures)` makes a ufunc of a function that takes scalars and returns one."""
 
-    def decorate(function: Kernel, listed: list[Any]) -> GeneralizedUFunc:
+    def decorate(given: Kernel, listed: list[Any]) -> GeneralizedUFunc:
+        function = given
         nin, most = _parameters(function)
         if listed and nin < (declared := len(parse_signature(listed[0]).arguments)) <= most:
             function, nin = _requiring(function, declared - nin), declared
@@ -76,7 +77,7 @@ def vectorize(signatures: Any = None, /, **options: Any) -> Any:
         builder = GUFuncVectorize(function, ",".join(["()"] * nin) + "->()", **options)
         for signature in listed:
             builder.add(signature)
-        return ElementwiseUFunc(builder._definition())
+        return ElementwiseUFunc(builder._definition(), given)
 
     if inspect.isfunction(getattr(signatures, "py_func", signatures)):
         return decorate(signatures, [])

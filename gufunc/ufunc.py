@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gufunc import wrapping
 from gufunc.arrays import foreign, jax_arrays, libraries, masked, protocol
 from gufunc.arrays.exchange import Work, exchange, viewed
 from gufunc.arrays.operand import fingerprint, is_array, is_plain
@@ -20,6 +21,7 @@ from gufunc.calls.overloads import spell
 from gufunc.calls.pieces import run_in_pieces
 from gufunc.calls.signatures import Overload
 from gufunc.frontend import Captured
+from gufunc.frontend.frozen import thaw
 from gufunc.interrupts import load_module
 from gufunc.options import Options
 from gufunc.runtime import Routine
@@ -46,7 +48,7 @@ class Definition(NamedTuple):
 class GeneralizedUFunc:
     """A kernel over one row that is called like a NumPy gufunc. `guvectorize` and `GUFuncVectorize` make one."""
 
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, wrapped: Callable[..., Any] | None = None) -> None:
         name, doc, kernel, layout, overloads, options, _ = self._definition = definition
         self.__name__ = self.__qualname__ = name
         self.__doc__ = doc
@@ -55,6 +57,17 @@ class GeneralizedUFunc:
         self._rule: Callable[..., Any] | None = None
         self._handle = self._dispatcher.token
         LIVE[self._handle] = self
+        self._metadata = {} if wrapped is None else wrapping.metadata(wrapped)
+        wrapping.adopt(self, self._metadata)
+        if wrapped is not None:
+            vars(self)["__wrapped__"] = wrapped
+
+    @wrapping.OnDemand
+    def __wrapped__(self) -> Callable[..., Any]:
+        """The kernel. A pickle does not hold the function itself, so it is rebuilt with the globals that it had."""
+        function = thaw(self._captured.root, {})
+        wrapping.adopt(function, self._metadata)
+        return function
 
     @property
     def nin(self) -> int:
@@ -132,12 +145,15 @@ class GeneralizedUFunc:
 
     def __getstate__(self) -> dict[str, Any]:
         definition = self._definition._replace(kernel=self._captured)
-        return {"definition": definition, "token": self._dispatcher.token, "rule": self._rule}
+        metadata = wrapping.pickled(self._metadata)
+        return {"definition": definition, "token": self._dispatcher.token, "rule": self._rule, "metadata": metadata}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         type(self).__init__(self, state["definition"])
         self._dispatcher = shared(self._dispatcher, state["token"])
         self._runners, self._rule = self._dispatcher.runners, state["rule"]
+        self._metadata = wrapping.unpickled(state.get("metadata", {}))  # which a pickle of 0.1.0 lacks
+        wrapping.adopt(self, self._metadata)
 
     def __dask_tokenize__(self) -> tuple[str, ...]:
         return type(self).__name__, self._captured.digest, repr(self._definition._replace(kernel=str))
@@ -201,7 +217,7 @@ class GeneralizedUFunc:
 
         def run(values: tuple[Any, ...]) -> Sequence[Any]:
             if progress:
-                call = self._dispatcher.call(values, keywords, stream is not None)
+                call, values = self._dispatcher.call_on(values, keywords, stream is not None)
                 return unpacked(run_in_pieces(call, values, progress=True), self.nout)
             return unpacked(self._dispatcher.run(values, keywords, stream is not None), self.nout)
 
@@ -226,7 +242,7 @@ class GeneralizedUFunc:
         inputs, outs, keywords, stream, *_ = arguments
         with viewed(self.__name__, inputs, outs, stream) as (views, _):
             values = tuple(view.array for view in views)
-            return ask(self._dispatcher.call(values, keywords, stream is not None), values)
+            return ask(*self._dispatcher.call_on(values, keywords, stream is not None))
 
     def _arguments(self, inputs: tuple[Any, ...], outs: tuple[Any, ...], keywords: dict[str, Any]) -> Arguments:
         stream, subok = keywords.pop("stream", None), boolean("subok", keywords.pop("subok", True))

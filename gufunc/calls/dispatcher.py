@@ -18,6 +18,7 @@ from gufunc.calls.broadcast import match_shapes
 from gufunc.calls.call import Call, Request
 from gufunc.calls.keywords import DEFAULTS, Keywords
 from gufunc.calls.layout import Layout
+from gufunc.calls.numbers import PrivateCopies, changed_numbers
 from gufunc.calls.overloads import check_casts, choose, infer
 from gufunc.calls.pieces import needs_pieces, run_in_pieces
 from gufunc.calls.shortcuts import Runner, runner_for
@@ -72,12 +73,16 @@ class Dispatcher:
         key = fingerprint(values) if keywords is DEFAULTS and not stream else (keywords, stream, *fingerprint(values))
         runner = self.runners.get(key)
         if runner is None:
-            call = self.call(values, keywords, stream)
-            runner = functools.partial(run_in_pieces, call) if needs_pieces(call) else runner_for(call)
-            self._remember(key, runner)
+            self._remember(key, runner := self._runner(values, keywords, stream))
         if alias is not None:
             self._remember(alias, runner)
         return runner(values)
+
+    def call_on(self, values: tuple[Any, ...], keywords: Keywords, stream: bool) -> tuple[Call, tuple[Any, ...]]:
+        """The call, and the values to run it on."""
+        if copies := self._private_copies(values, keywords):
+            values, keywords = copies.of(values), copies.keywords
+        return self.call(values, keywords, stream), values
 
     def call(self, values: Sequence[Any], keywords: Keywords, stream: bool = False) -> Call:
         request = self.request(self.described(values), keywords, stream)
@@ -142,6 +147,26 @@ class Dispatcher:
     def described(self, values: Sequence[Any]) -> tuple[Operand | None, ...]:
         missing = (None,) * (len(self.layout.operands) - len(values))
         return (*(None if value is None else describe(value) for value in values), *missing)
+
+    def _runner(self, values: tuple[Any, ...], keywords: Keywords, stream: bool) -> Runner:
+        if copies := self._private_copies(values, keywords):
+            return lambda values: self.run(copies.of(values), copies.keywords, stream)
+        call = self.call(values, keywords, stream)
+        return functools.partial(run_in_pieces, call) if needs_pieces(call) else runner_for(call)
+
+    def _private_copies(self, values: Sequence[Any], keywords: Keywords) -> PrivateCopies | None:
+        operands = self.described(values)
+        if not (self.overloads and any(operand and operand.number for operand in operands)):
+            return None  # without signatures, a number arrives as a scalar
+        try:
+            device = device_of(self.layout, operands, self.options)
+            routine = self.routine_for(operands, keywords)
+            broadcast = match_shapes(self.layout, [operand and operand.shape for operand in operands], keywords)
+        except (TypeError, ValueError) as error:
+            raise self.in_context(error) from error.__cause__
+        dtypes = {position: routine.dtypes[position] for position in changed_numbers(routine, operands)}
+        fixed = keywords._replace(signature=tuple(routine.dtypes), dtype=None)
+        return PrivateCopies(dtypes, broadcast.loop_shape, device, fixed) if dtypes else None
 
     def _with_aligned_records(self, request: Request) -> Request:
         """A GPU cannot read the fields of a packed record, so host records are padded on their way to it."""

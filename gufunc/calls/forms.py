@@ -15,6 +15,7 @@ from gufunc.arrays.operand import Operand
 from gufunc.calls.broadcast import Axes, Shape, match_shapes
 from gufunc.calls.dispatcher import Dispatcher
 from gufunc.calls.keywords import Keywords
+from gufunc.calls.numbers import changed_numbers
 
 Index = tuple[Any, ...]
 Rule = Callable[..., Any]
@@ -39,8 +40,8 @@ def restate(dispatcher: Dispatcher, inputs: Sequence[Operand], keywords: Keyword
     operands = (*inputs, *[None] * len(layout.outputs))
     try:
         routine = dispatcher.routine_for(operands, keywords)
-        if routine.written_inputs:
-            role = layout.role(min(routine.written_inputs))
+        if written := routine.written_inputs - changed_numbers(routine, operands):
+            role = layout.role(min(written))
             raise ValueError(f"the kernel writes to {role}, which {library} does not allow; write to an output instead")
         broadcast = match_shapes(layout, [None if operand is None else operand.shape for operand in operands], keywords)
     except (TypeError, ValueError) as error:
