@@ -81,12 +81,12 @@ class _Freezer:
         if isinstance(value, type) and issubclass(value, BaseException):
             return Error(value)
         if isinstance(value, ModuleType):
-            return self.remember(value, Module(value.__name__, _is_library(value)))
+            return self.remember(value, Module(value.__name__, is_library(value)))
         if type(value) is np.ndarray:
             return self.remember(value, value.copy())
         if _is_of_the_language(value):
             return value
-        if isinstance(value, FunctionType) and not _is_library(_home(value)) and not jitted.is_overloaded(value):
+        if isinstance(value, FunctionType) and not is_library(_home(value)) and not jitted.is_overloaded(value):
             return self.function(value)
         return self.foreign(value)
 
@@ -130,7 +130,7 @@ class _Freezer:
             return self.remember(value, frozen.meaning)
         if isinstance(value, tuple):
             frozen.attributes = dict(zip(getattr(value, "_fields", ()), frozen.meaning))
-        if frozen.meaning is None and not (named is value and (home == "ufunc" or _is_library(_home(value)))):
+        if frozen.meaning is None and not (named is value and (home == "ufunc" or is_library(_home(value)))):
             frozen.version = uuid.uuid4().hex
         return frozen
 
@@ -159,7 +159,7 @@ def _home(value: Any) -> ModuleType | None:
     return sys.modules.get(str(name))
 
 
-def _is_library(module: ModuleType | None) -> bool:
+def is_library(module: ModuleType | None) -> bool:
     name = getattr(module, "__name__", "__main__").partition(".")[0]
     file = getattr(sys.modules.get(name), "__file__", None)
     if name in sys.stdlib_module_names and file:

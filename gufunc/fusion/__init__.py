@@ -1,6 +1,7 @@
 """Records operations on arrays, and composes the kernels behind them into as few as will run well.
 
-array → trace → (arithmetic, shapes, custom) → graph → clusters → groups → compose → kernel_call → executable
+(function → tracing → captures) → array → aliases → trace → (arithmetic, shapes, custom)
+→ graph → clusters → groups → compose → kernel_call → executable
 """
 
 from gufunc.fusion.array import LazyArray, lazy, prepare

@@ -133,6 +133,17 @@ def unary(function: Callable[..., Any], a: Node, /) -> Node:
     return mapped(function.__name__, kernels.elementwise(function, 1), [cast(a, a.dtype)], dtype)
 
 
+def from_parts(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
+    """`real + 1j * imag`, which keeps an infinity or a NaN in its own part."""
+    result = np.array(real, np.result_type(real, np.complex64))
+    result.imag = imag
+    return result
+
+
+def _from_parts(real: Node, imag: Node) -> Node:
+    return mapped("complex", kernels.from_parts, [real, imag], np.result_type(real.dtype, np.complex64))
+
+
 def total(a: Node, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Node:
     result = promotion.summing(a.dtype) if dtype is None else number_type(dtype)
     return _reduced("sum", kernels.total, a, axis, keepdims, result)
@@ -200,6 +211,7 @@ def _product(kernel: Callable[..., Any], a: Node, b: Node, cores: Sequence[tuple
 
 BUILDERS: dict[Any, Callable[..., Any]] = {
     np.astype: astype,
+    from_parts: _from_parts,
     np.where: where,
     np.clip: clip,
     np.sum: total,

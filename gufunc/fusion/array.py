@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 import inspect
 import math
 import operator
@@ -13,18 +12,19 @@ import numpy as np
 
 from gufunc.arrays import libraries, masked
 from gufunc.arrays.exchange import viewed
-from gufunc.arrays.operand import NUMBERS, WEAK, describe, is_plain
-from gufunc.fusion import shapes, trace
+from gufunc.arrays.operand import NUMBERS, WEAK, describe, is_array, is_plain
+from gufunc.calls.call import packed
+from gufunc.calls.carriers import memory_order
+from gufunc.fusion import aliases, strides, trace
+from gufunc.fusion.aliases import Alias
 from gufunc.fusion.executable import source_node
+from gufunc.fusion.graph import Node
 from gufunc.fusion.prepared import Prepared
 from gufunc.fusion.trace import Step
 from gufunc.ufunc import GeneralizedUFunc
 
 _OPERANDS = {np.where: 3, np.clip: 3}  # how many of the first arguments are arrays; one for any other function
 _QUESTIONS = {np.shape: "shape", np.ndim: "ndim", np.size: "size"}
-
-# While a function is traced: the shapes that it has looked at.
-shapes_read: contextvars.ContextVar[list[tuple[int, ...]]] = contextvars.ContextVar("shapes_read")
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., LazyArray]:
@@ -38,24 +38,28 @@ def _method(function: Callable[..., Any]) -> Callable[..., LazyArray]:
 class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
     """An array that has not been computed. `gufunc.lazy` makes one."""
 
-    __slots__ = ("_step",)
+    __slots__ = ("_alias",)
     __array_priority__ = 1000  # so that other libraries' operators leave the work to this class
 
-    def __init__(self, step: Step) -> None:
-        self._step = step
+    def __init__(self, alias: Alias) -> None:
+        self._alias = alias
+
+    @property
+    def _node(self) -> Node:
+        return self._alias.path[-1].node
 
     @property
     def shape(self) -> tuple[int, ...]:
-        shapes_read.get([]).append(self._step.node.shape)
-        return self._step.node.shape
+        trace.observed().reads_shapes = True
+        return self._node.shape
 
     @property
     def dtype(self) -> np.dtype:
-        return self._step.node.dtype
+        return self._node.dtype
 
     @property
     def ndim(self) -> int:
-        return self._step.node.ndim
+        return self._node.ndim
 
     @property
     def size(self) -> int:
@@ -81,20 +85,28 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
         return _call(np.reshape, self, _known((shape, *more) if more else shape))
 
     def ravel(self) -> LazyArray:
-        return self.reshape(-1)
+        trace.observed().reshapes = True
+        return (self if strides.is_dense(self._alias.operand) else self.copy()).reshape(-1)
 
     def conj(self) -> LazyArray:
-        return _call(np.conjugate, self) if self.dtype.kind == "c" else self.copy()
+        return _call(np.conjugate, self) if self.dtype.kind == "c" else self
 
     def copy(self) -> LazyArray:
-        return type(self)(self._step)
+        return type(self)(self._alias.copy())
+
+    def __copy__(self, memo: Any = None) -> LazyArray:
+        operand = self._alias.operand
+        return type(self)(self._alias.copy(strides.in_order(operand, memory_order(operand))))
+
+    __deepcopy__ = __copy__
 
     def __getitem__(self, index: Any) -> LazyArray:
         return _call(operator.getitem, self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        """Expressions that were built before keep the old values."""
-        self._step = _call(shapes.assigned, self, index, _operand(value))._step
+        """Views see the new values. What was computed before keeps the old ones."""
+        value = _operand(value)
+        self._alias.assign(index, value._alias if isinstance(value, LazyArray) else value)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -105,7 +117,7 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
-        return f"LazyArray(shape={self._step.node.shape}, dtype={self.dtype})"
+        return f"LazyArray(shape={self._node.shape}, dtype={self.dtype})"
 
     def __bool__(self) -> bool:
         raise TypeError(
@@ -129,7 +141,7 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
         if method != "__call__" or not isinstance(ufunc, np.ufunc | GeneralizedUFunc):
             raise _unsupported(name if method == "__call__" else f"{name}.{method}")
         if isinstance(ufunc, GeneralizedUFunc):
-            return _call(ufunc, *map(_operand, inputs), **keywords if "out" in keywords else _known(keywords))
+            return _call_kernel(ufunc, inputs, keywords if "out" in keywords else _known(keywords))
         if unknown := keywords.keys() - {"out", "dtype"}:
             raise _unsupported(f"{name} with {min(unknown)}=")
         outs = keywords.pop("out", None)
@@ -178,13 +190,45 @@ for _name in "neg pos abs".split():
     setattr(LazyNumber, f"__{_name}__", _weak(getattr(operator, _name), f"__{_name}__"))
 
 
+class Trap:
+    """Stands for something that leads to a captured array while a function is traced. It can only be an operand."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def _spring(self, *args: Any, **keywords: Any) -> Any:
+        trace.observed().trapped = True
+        raise TypeError(f"a {type(self._value).__name__} that a fused function captures cannot be used lazily")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # NumPy looks for its hooks
+            raise AttributeError(name)
+        return self._spring()
+
+    __array__ = __bool__ = __eq__ = __hash__ = __repr__ = _spring
+    __call__ = __getitem__ = __iter__ = __len__ = _spring
+
+
 def lazy(array: Any) -> LazyArray:
     """`array` as the source of a computation. It is read when a result is computed, and never changed."""
     if isinstance(array, LazyArray):
         return array.copy()
+    if isinstance(array, Trap):
+        return _source(array._value)
     if isinstance(array, list | tuple | range) or type(array) in NUMBERS:
-        array = np.array(array)
-    return LazyArray(Step(source_node(0, describe(plain_view(array))), array=array))
+        return _source(np.array(array))
+    result = _source(array)
+    if trace.is_tracing() and (is_array(array) or isinstance(array, np.ndarray)):
+        # The function may go on to change the array before the trace runs.
+        step = result._alias.read()
+        step.array = array.copy(order="K")
+        trace.observed().snapshots.append((step, array))
+    return result
+
+
+def _source(array: Any) -> LazyArray:
+    operand = describe(plain_view(array))
+    return LazyArray(aliases.owner(Step(source_node(0, operand), array=array), operand.strides))
 
 
 def prepare(*results: Any, target: str = "auto") -> Prepared:
@@ -193,13 +237,11 @@ def prepare(*results: Any, target: str = "auto") -> Prepared:
     listed = packed if isinstance(packed, tuple | list) else [packed]
     if not listed or not all(isinstance(each, LazyArray) for each in listed):
         raise TypeError("prepare takes one or more values of LazyArray; make them with gufunc.lazy")
-    return Prepared([each._step for each in listed], target, several=listed is packed)
+    return Prepared([each._alias.read() for each in listed], target, several=listed is packed)
 
 
-def wrap(step: Step) -> Any:
-    if isinstance(step.node, tuple):
-        return tuple(wrap(trace.record(trace.part, (step, k), {})) for k in range(len(step.node)))
-    return LazyNumber(step) if step.node.weak else LazyArray(step)
+def wrap(alias: Alias) -> LazyArray:
+    return LazyNumber(alias) if alias.operand.weak else LazyArray(alias)
 
 
 def plain_view(array: Any) -> Any:
@@ -212,7 +254,7 @@ def plain_view(array: Any) -> Any:
 
 
 def _operand(value: Any) -> Any:
-    return value if value is None or type(value) in NUMBERS else lazy(value)
+    return value if value is None or type(value) in NUMBERS or isinstance(value, LazyArray) else lazy(value)
 
 
 def _known(settings: Any) -> Any:
@@ -221,8 +263,20 @@ def _known(settings: Any) -> Any:
 
 
 def _call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
-    steps, named = trace.replaced((args, keywords), LazyArray, lambda array: array._step)
-    return wrap(trace.record(function, steps, named))
+    given, named = trace.replaced((args, keywords), LazyArray, lambda array: array._alias)
+    return packed(list(map(wrap, aliases.call(function, given, named))))
+
+
+def _call_kernel(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    operands = list(map(_operand, inputs))
+    result = _call(ufunc, *operands, **keywords)
+    for position, (given, operand) in enumerate(zip(inputs, operands)):
+        if operand is not given and operand._alias.storage.is_written:
+            raise TypeError(
+                f"{ufunc.__name__} writes to argument {position}, an array that has a value, and the fused function "
+                "would not see the write; make that array with gufunc.lazy"
+            )
+    return result
 
 
 def _stored(name: str, result: Any, outs: tuple[Any, ...]) -> LazyArray:
@@ -230,8 +284,12 @@ def _stored(name: str, result: Any, outs: tuple[Any, ...]) -> LazyArray:
     out = outs[0]
     if len(outs) != 1 or type(out) is not LazyArray:
         raise TypeError(f"{name} of a LazyArray cannot write to an array that has a value; write x = x + y, not x += y")
+    if out._alias.scalar:
+        return result
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"cannot cast the result of {name} from {result.dtype} to {out.dtype}; use astype")
+    if np.broadcast_shapes(result._node.shape, out._node.shape) != out._node.shape:
+        raise ValueError(f"the result of {name} has shape {result._node.shape}, but its output {out._node.shape}")
     out[...] = result
     return out
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from gufunc.arrays.operand import Operand
 from gufunc.calls.broadcast import Axes, Broadcast, match_shapes
-from gufunc.calls.call import packed
+from gufunc.calls.call import unpacked
 from gufunc.calls.keywords import parse_keywords
+from gufunc.calls.orders import output_order
 from gufunc.fusion import graph
 from gufunc.fusion.arithmetic import Value, cast, copied, node_of, number_type
 from gufunc.fusion.graph import Node, Opaque, Output, Pick, Shape
@@ -25,19 +26,19 @@ from gufunc.ufunc import GeneralizedUFunc
 _KEYWORDS = ("axis", "axes", "keepdims", "dtype", "signature", "casting", "sizes")
 
 
-def build(ufunc: GeneralizedUFunc, *values: Value, **keywords: Any) -> Any:
-    """The outputs. A kernel that has none gives the copies of the inputs that it changed."""
+def build(ufunc: GeneralizedUFunc, *values: Value, **keywords: Any) -> tuple[Node, ...]:
+    """The outputs, and then the new value of each input that the kernel changes."""
     dispatcher, nin = ufunc._dispatcher, ufunc.nin
     nodes, missing = list(map(node_of, values)), [None] * ufunc.nout
     try:
         if unknown := keywords.keys() - set(_KEYWORDS):
             raise TypeError(f"{min(unknown)}= is not supported on a LazyArray; the keywords are {', '.join(_KEYWORDS)}")
         parsed = parse_keywords(dispatcher.layout, keywords)
-        operands = [Operand(node.dtype, node.shape, number=node.weak, weak=node.weak) for node in nodes]
+        operands = list(map(operand_of, nodes))
         routine = dispatcher.routine_for([*operands, *missing], parsed)
         broadcast = match_shapes(dispatcher.layout, [*(node.shape for node in nodes), *missing], parsed)
         written, dtypes = sorted(routine.written_inputs), list(map(number_type, routine.dtypes))
-        for k in written:
+        for k in (k for k in written if nodes[k].shape or not ufunc.nout):  # each row gets a copy of a number
             if math.prod(broadcast.operands[k].loop_shape) < broadcast.rows or nodes[k].dtype != dtypes[k]:
                 raise ValueError(f"the kernel writes to argument {k}, so it needs the full shape and dtype {dtypes[k]}")
     except (TypeError, ValueError) as error:
@@ -46,15 +47,37 @@ def build(ufunc: GeneralizedUFunc, *values: Value, **keywords: Any) -> Any:
     results = [*range(nin, len(dtypes)), *written]
     outputs = [(_core_shape(broadcast.operands[k]), dtypes[k]) for k in results]
     made = _applied(_operation(ufunc.__name__, routine), inputs, broadcast, outputs)
-    return packed([_restored(node, broadcast.operands[k]) for node, k in zip(made[: ufunc.nout or None], results)])
+    return tuple(_restored(node, broadcast.operands[k]) for node, k in zip(made, results))
+
+
+def effects(
+    ufunc: GeneralizedUFunc, operands: Sequence[Operand], keywords: dict[str, Any]
+) -> tuple[list[tuple[int, ...]], list[int]]:
+    """The memory order of each output of a call that is not fused, and the inputs that the call changes."""
+    layout, missing = ufunc._dispatcher.layout, [None] * ufunc.nout
+    parsed = parse_keywords(layout, keywords)
+    broadcast = match_shapes(layout, [*(operand.shape for operand in operands), *missing], parsed)
+    orders = [output_order(layout, broadcast, operands, k, "K") for k in range(ufunc.nin, ufunc.nargs)]
+    written = sorted(ufunc._dispatcher.inputs_written_for([*operands, *missing], parsed))
+    for k in written:
+        if not (operands[k].shape or operands[k].number or broadcast.rows == 1):
+            raise ValueError(f"{ufunc.__name__}: the kernel writes to argument {k}, so it needs the full shape")
+    return orders, written
+
+
+def operand_of(value: Value) -> Operand:
+    node = node_of(value)
+    return Operand(node.dtype, node.shape, number=not node.shape, weak=node.weak)
 
 
 def interpret(ufunc: GeneralizedUFunc, *values: Any, **keywords: Any) -> Any:
     plain = _as_python(ufunc)
     written = sorted(plain._dispatcher.written_inputs(values, parse_keywords(plain._dispatcher.layout, keywords)))
-    arguments = [np.array(value) if k in written else value for k, value in enumerate(values)]
-    result = plain(*arguments, **keywords)
-    return result if ufunc.nout else packed([arguments[k] for k in written])
+    arguments = [
+        np.array(value) if k in written and not (ufunc.nout and np.isscalar(value)) else value
+        for k, value in enumerate(values)
+    ]
+    return (*unpacked(plain(*arguments, **keywords), ufunc.nout), *(arguments[k] for k in written))
 
 
 @functools.lru_cache(maxsize=64)
@@ -103,6 +126,6 @@ def _as_rows(node: Node, axes: Axes, broadcast: Broadcast) -> Node:
 
 
 def _restored(node: Node, axes: Axes) -> Node:
-    """The reverse of `_as_rows`."""
+    """The reverse of `_as_rows`. Of a number that was broadcast, it gives the first row."""
     places = (*axes.loop, *axes.core)
     return graph.view(node, axes.shape, tuple(map(Pick, (*[None] * (node.ndim - len(places)), *places))))

@@ -5,48 +5,48 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gufunc.arrays.operand import NUMBERS, Operand, describe, fingerprint, is_plain
-from gufunc.fusion.array import LazyArray, lazy, plain_view, shapes_read, wrap
-from gufunc.fusion.executable import Executable, Interpreter, source_node
-from gufunc.fusion.prepared import executable_for, remembered, run_on
-from gufunc.fusion.trace import Placeholder, Step, Trace, hashable, linearise, replaced
+from gufunc.arrays.operand import NUMBERS, describe, fingerprint, is_array, is_device_array, is_plain
+from gufunc.calls.overlap import overlap
+from gufunc.fusion.array import LazyArray, plain_view
+from gufunc.fusion.executable import Executable, Interpreter
+from gufunc.fusion.prepared import executable_for, remember, run_on
+from gufunc.fusion.trace import Placeholder, hashable, replaced
+from gufunc.fusion.tracing import Traced, is_an_array, trace_for_one_call, trace_for_reuse
 from gufunc.options import Options
-
-
-class _Traced(NamedTuple):
-    trace: Trace
-    arrays: list[Any]  # those that the function found for itself, as globals or in its closure
-    returned: Any  # with a slot for each result
-    reads_shapes: bool
+from gufunc.wrapping import adopt, metadata
 
 
 class Fused:
     """A function whose operations run as few kernels. `gufunc.fuse` makes one."""
 
     def __init__(self, function: Callable[..., Any], target: str) -> None:
-        functools.update_wrapper(self, function, updated=())
         self._function, self._target = function, target
         self._name = getattr(function, "__name__", type(function).__name__)
-        self._traces: dict[Hashable, _Traced] = {}
-        self._calls: dict[Hashable, tuple[_Traced, Executable | Interpreter]] = {}
+        self._traces: dict[Hashable, Traced | None] = {}  # None where each call needs its own
+        self._calls: dict[Hashable, tuple[Traced, Executable | Interpreter]] = {}
+        self.__wrapped__ = function
+        adopt(self, metadata(function))
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         if not keywords and (known := self._calls.get(fingerprint(args))) is not None:
             traced, executable = known
-            return _packed(traced.returned, executable.run(args))
+            if not traced.guards or traced.is_current():
+                return _packed(traced.returned, executable.run(args))
         pattern, arrays = _split(args, keywords)
         if any(isinstance(array, LazyArray) for array in arrays):
             return self._function(*args, **keywords)
         traced = self._traced(pattern, arrays)
+        self._refuse_hazards(traced, arrays)
+        repeats = not (keywords or traced.arrays or traced.hazards) and traced.guards is not None
 
         def run(plain: Sequence[Any]) -> list[Any]:
             executable = executable_for(traced.trace, plain, self._target)
-            if not keywords and not traced.arrays and all(is_plain(each) and type(each) is not bool for each in args):
-                remembered(self._calls, fingerprint(args), lambda: (traced, executable))
+            if repeats and all(is_plain(each) and type(each) is not bool for each in args):
+                remember(self._calls, fingerprint(args), (traced, executable))
             return executable.run(plain)
 
         return _packed(traced.returned, run_on(self._name, run, arrays + traced.arrays, len(traced.trace.results)))
@@ -69,39 +69,32 @@ class Fused:
         scope = getattr(self._function, "__globals__", {})
         return self._name if scope.get(self._name) is self else (Fused, (self._function, self._target))
 
-    def _traced(self, pattern: Any, arrays: Sequence[Any]) -> _Traced:
+    def _traced(self, pattern: Any, arrays: Sequence[Any]) -> Traced:
         operands = [describe(plain_view(array)) for array in arrays]
-        key = hashable(pattern), *((each.dtype, len(each.shape), each.weak) for each in operands)
-        traced = self._traces.get(key)
-        if traced is not None and not traced.reads_shapes:
-            return traced
-        shapes = tuple(each.shape for each in operands)
-        traced = remembered(self._traces, (key, shapes), lambda: self._trace(pattern, operands))
-        return traced if traced.reads_shapes else self._traces.setdefault(key, traced)
+        key = hashable(pattern), *((each.dtype, len(each.shape), each.weak, each.number) for each in operands)
+        exact = key, *((each.shape, each.strides) for each in operands)
+        call = self._name, self._function, pattern, operands
+        for known in (self._traces.get(each, False) for each in (key, exact)):
+            if known is None:
+                return trace_for_one_call(*call)
+            if isinstance(known, Traced) and known.is_current():
+                return known
+        traced = trace_for_reuse(*call)
+        result = traced or trace_for_one_call(*call)
+        remember(self._traces, exact if traced and traced.observed.depends_on_layout else key, traced)
+        return result
 
-    def _trace(self, pattern: Any, operands: Sequence[Operand]) -> _Traced:
-        arguments = [Step(source_node(slot, operand)) for slot, operand in enumerate(operands)]
-        args, keywords = replaced(pattern, Placeholder, lambda slot: wrap(arguments[slot.number]))
-        seen: list[tuple[int, ...]] = []
-        token = shapes_read.set(seen)
-        try:
-            returned = self._function(*args, **keywords)
-        finally:
-            shapes_read.reset(token)
-        results: list[Step] = []
-
-        def slot(value: Any) -> Any:
-            if not _is_array(value):
-                return value
-            results.append(lazy(value)._step)
-            return Placeholder(len(results) - 1)
-
-        returned = replaced(returned, object, slot)
-        if not results:
-            raise TypeError(
-                f"{self._name} must return an array, or several; a fused function cannot change its arguments"
-            )
-        return _Traced(*linearise(results, arguments), returned, bool(seen))
+    def _refuse_hazards(self, traced: Traced, arrays: list[Any]) -> None:
+        """The trace takes its sources to be apart, so a write to one does not show in another."""
+        sources = arrays + traced.captured
+        for pair in traced.hazards:
+            written, read = (plain_view(sources[position]) for position in pair)
+            comparable = is_array(written) and is_array(read) and is_device_array(written) == is_device_array(read)
+            if comparable and overlap(written, read):
+                raise ValueError(
+                    f"{self._name} writes to an array, and then reads another that shares its memory; "
+                    "pass separate arrays, or take the one from the other inside the function"
+                )
 
 
 def fuse(function: Callable[..., Any] | None = None, /, *, target: str = "auto") -> Any:
@@ -122,7 +115,7 @@ def _split(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, list[A
         return Placeholder(len(arrays) - 1)
 
     def if_array(value: Any) -> Any:
-        return take(value) if _is_array(value) else value
+        return take(value) if is_an_array(value) else value
 
     def positional(value: Any) -> Any:
         if isinstance(value, list) and _holds_numbers(value):
@@ -130,12 +123,6 @@ def _split(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, list[A
         return take(value) if type(value) in NUMBERS - {bool} else replaced(value, object, if_array)
 
     return (list(map(positional, args)), replaced(keywords, object, if_array)), arrays
-
-
-def _is_array(value: Any) -> bool:
-    return isinstance(value, LazyArray) or (
-        hasattr(value, "shape") and not isinstance(value, np.generic | np.dtype | type)
-    )
 
 
 def _holds_numbers(value: Any) -> bool:

@@ -56,6 +56,10 @@ def copy(a: Any, out: Any) -> None:
     out[:] = a.astype(out.dtype)
 
 
+def from_parts(real: Any, imag: Any, out: Any) -> None:
+    out[0] = complex(real[0], imag[0])
+
+
 def integer_power(a: Any, b: Any, out: Any) -> None:
     if b[0] < 0:
         raise ValueError("Integers to negative integer powers are not allowed.")

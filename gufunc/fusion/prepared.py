@@ -65,11 +65,14 @@ def run_on(name: str, run: Callable[[Sequence[Any]], list[Any]], arrays: Sequenc
 def remembered(table: dict[Hashable, T], key: Hashable, make: Callable[[], T]) -> T:
     """Threads need no lock: the table is only read, or changed in a single step."""
     if (found := table.get(key)) is None:
-        found = make()
-        if len(table) >= MOST_REMEMBERED:
-            table.clear()
-        table[key] = found
+        remember(table, key, found := make())
     return found
+
+
+def remember(table: dict[Hashable, T], key: Hashable, value: T) -> None:
+    if len(table) >= MOST_REMEMBERED:
+        table.clear()
+    table[key] = value
 
 
 if hasattr(os, "register_at_fork"):

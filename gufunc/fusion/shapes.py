@@ -48,6 +48,10 @@ def reshape(a: Node, /, shape: Any) -> Node:
     return Reshape(shape, a.dtype, graph.c_strides(shape), a.base if isinstance(a, Reshape) else a)
 
 
+def shaped_like(a: np.ndarray, model: np.ndarray) -> np.ndarray:
+    return np.reshape(a, np.shape(model))
+
+
 def getitem(a: Node, index: Any) -> Node:
     return graph.view(a, *_region(a, index))
 
@@ -128,5 +132,6 @@ BUILDERS: dict[Any, Callable[..., Any]] = {
     np.broadcast_to: broadcast_to,
     np.expand_dims: expand_dims,
     np.reshape: reshape,
+    shaped_like: lambda a, model: reshape(a, model.shape),
     np.concatenate: concatenate,
 }

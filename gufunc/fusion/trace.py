@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -76,7 +78,7 @@ class Trace:
     def interpret(self, sources: Sequence[Any]) -> list[Any]:
         """Each result as NumPy computes it, with users' kernels run as Python."""
         with np.errstate(all="ignore"):
-            return [np.array(result)[()] for result in self._replay(sources, _interpreter)]
+            return [np.array(result)[()] for result in self._replay(sources, interpreter)]
 
     @property
     def ufuncs(self) -> list[GeneralizedUFunc]:
@@ -94,6 +96,43 @@ class Trace:
         return [values[number] for number in self.results]
 
 
+@dataclass
+class Observed:
+    """What a function did while it was traced, apart from its calls."""
+
+    reads_shapes: bool = False
+    reshapes: bool = False
+    writes: bool = False
+    trapped: bool = False  # it used something that leads to an array, and that could not be replaced
+    snapshots: list[tuple[Step, Any]] = field(default_factory=list)  # each source that is a copy, and its original
+
+    @property
+    def depends_on_layout(self) -> bool:
+        """Shapes and strides decide whether a reshape is a view, which only a write can tell."""
+        return self.reads_shapes or (self.reshapes and self.writes)
+
+
+_observed: contextvars.ContextVar[Observed] = contextvars.ContextVar("observed")
+
+
+@contextlib.contextmanager
+def observing() -> Iterator[Observed]:
+    token = _observed.set(Observed())
+    try:
+        yield _observed.get()
+    finally:
+        _observed.reset(token)
+
+
+def is_tracing() -> bool:
+    return _observed.get(None) is not None
+
+
+def observed() -> Observed:
+    """The record of the function that is being traced. Outside one, nobody reads it."""
+    return _observed.get(None) or Observed()
+
+
 def record(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Step:
     """Builds the node at once, so that a mistake is reported by the line that makes it."""
     nodes, named = replaced((args, keywords), Step, lambda step: step.node)
@@ -106,7 +145,7 @@ def builder(function: Any) -> Function:
     return BUILDERS.get(function) or functools.partial(arithmetic.ufunc, function)
 
 
-def _interpreter(function: Function) -> Function:
+def interpreter(function: Function) -> Function:
     if isinstance(function, GeneralizedUFunc):
         return functools.partial(custom.interpret, function)
     return (lambda value, dtype, **_: np.asarray(value).astype(dtype)) if function is np.astype else function
@@ -141,9 +180,7 @@ def linearise(results: Sequence[Step], arguments: Sequence[Step] = ()) -> tuple[
 
 
 def _read_by(step: Step) -> list[Step]:
-    found: list[Step] = []
-    replaced((step.args, step.keywords), Step, found.append)
-    return found
+    return instances((step.args, step.keywords), Step)
 
 
 def _reachable(results: Sequence[Step]) -> list[Step]:
@@ -158,12 +195,18 @@ def _reachable(results: Sequence[Step]) -> list[Step]:
 
 def replaced(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
     """`value`, with `change` applied to each instance of `kind` in its tuples, lists and dictionaries."""
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list) and type(value) is not kind:
         items = [replaced(each, kind, change) for each in value]
         return type(value)._make(items) if hasattr(value, "_make") else type(value)(items)  # type: ignore[union-attr]
     if isinstance(value, dict):
         return {name: replaced(each, kind, change) for name, each in value.items()}
     return change(value) if isinstance(value, kind) else value
+
+
+def instances(value: Any, kind: Any) -> list[Any]:
+    found: list[Any] = []
+    replaced(value, kind, found.append)
+    return found
 
 
 def hashable(value: Any) -> tuple[Any, ...]:

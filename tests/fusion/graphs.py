@@ -1,5 +1,10 @@
-"""Random graphs, built at once on lazy arrays and on NumPy's. `python -m tests.fusion.graphs FIRST COUNT` runs more."""
+"""Random graphs with views and writes, run on lazy arrays and on NumPy's.
 
+`python -m tests.fusion.graphs FIRST COUNT [TARGET]` runs more. The target `python` compiles nothing.
+"""
+
+import functools
+import operator
 import random
 import sys
 
@@ -7,7 +12,7 @@ import numpy as np
 
 import gufunc
 from tests.fusion import support
-from tests.fusion.support import get, lazy, numbers
+from tests.fusion.support import get, numbers
 
 LENGTHS = 1, 2, 3, 5, 5, 8, 37
 DTYPES = np.float64, np.float64, np.float32, np.int32, np.int8
@@ -15,9 +20,8 @@ LARGEST = 2**10  # values stay whole and small, so every result is exact in any 
 MOST_ELEMENTS = 4000
 
 
-def numpy_rises(a):
-    later = np.concatenate([a[..., 1:], a[..., -1:]], -1)
-    return np.where(later > a, later, 0)
+def as_python(ufunc):
+    return gufunc.guvectorize(ufunc.signature, target="python")(ufunc.__wrapped__)
 
 
 class Graph:
@@ -25,24 +29,27 @@ class Graph:
 
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.values, self.log = [], []
+        self.is_fused = seed % 2 == 1
+        self.sources, self.steps, self.values, self.log = [], [], [], []
         self.moves = [getattr(self, name) for name in dir(self) if name.startswith("move_")]
-        self.moves += [self.move_binary, self.move_binary, self.move_reduce]
+        self.moves += [self.move_binary, self.move_reduce, self.move_slice, self.move_reshape]
+        self.moves += [self.move_in_place, self.move_assign, self.move_fill]
         self.source([self.random.choice(LENGTHS) for _ in range(self.random.randint(1, 3))])
 
     def source(self, shape):
         array = numbers(*shape, dtype=self.random.choice(DTYPES), seed=self.random.getrandbits(32))
-        flipped = self.random.random() < 0.25
-        wrapped = gufunc.lazy(support.put(array.T.copy()).T) if flipped else lazy(array)
-        return self.keep(f"source {array.shape} {array.dtype} flipped={flipped}", wrapped, array)
+        self.sources.append(np.array(array, order=self.random.choice("CCCF")))
+        text = f"source {array.dtype} with strides {self.sources[-1].strides}"
+        return self.keep(text, (None, None, ()), self.sources[-1].copy("K"))
 
-    def keep(self, text, wrapped, array):
+    def keep(self, text, step, array):
         self.log.append(f"{len(self.values)}: {text} -> {array.shape}")
-        self.values.append((wrapped, array))
+        self.steps.append(step)
+        self.values.append(array)
         return len(self.values) - 1
 
     def pick(self, fits=lambda array: True):
-        found = [k for k, (_, array) in enumerate(self.values) if fits(array)]
+        found = [k for k, array in enumerate(self.values) if fits(array)]
         return found and found[-1 - min(int(self.random.expovariate(0.6)), len(found) - 1)]
 
     def partner(self, a):
@@ -57,13 +64,13 @@ class Graph:
 
     def grow(self):
         first, move = self.pick(), self.random.choice(self.moves)
-        if (made := move(self.values[first][1])) is None:
+        if (made := move(self.values[first])) is None:
             return
         text, on_lazy, on_numpy, *others = made
-        wrapped, arrays = zip(*(self.values[k] for k in (first, *others)))
-        expected = np.asarray((on_numpy or on_lazy)(*arrays))
-        if expected.size <= MOST_ELEMENTS and np.all(np.abs(expected.astype(float)) <= LARGEST):
-            self.keep(f"{text} of {[first, *others]}", on_lazy(*wrapped), expected)
+        operands = [first, *others]
+        expected = (on_numpy or on_lazy)(*(self.values[k] for k in operands))
+        if is_exact(expected) or expected is self.values[first]:  # a write cannot be taken back
+            self.keep(f"{text} of {operands}", (on_lazy, on_numpy or on_lazy, operands), expected)
 
     def move_binary(self, a):
         function = self.random.choice((np.add, np.multiply, np.maximum, np.less, np.add, np.fmin))
@@ -81,7 +88,8 @@ class Graph:
 
     def move_astype(self, a):
         dtype = self.random.choice((np.float32, np.int32, np.float64, bool))
-        return f"astype {dtype}", lambda a: a.astype(dtype), None
+        copy = self.random.random() < 0.5
+        return f"astype {dtype} {copy=}", lambda a: a.astype(dtype, copy=copy), None
 
     def move_reduce(self, a):
         function, keepdims = self.random.choice((np.sum, np.max, np.min)), self.random.random() < 0.6
@@ -99,6 +107,7 @@ class Graph:
         index = [self.random.choice((*choices, -1) if n > 1 else choices[:1]) for n in a.shape]
         if a.ndim < 4 and self.random.random() < 0.3:
             index.insert(self.random.randint(0, a.ndim), None)
+        index += [...] * (self.random.random() < 0.2)
         return f"index {index}", lambda a: a[tuple(index)], None
 
     def move_reshape(self, a):
@@ -114,14 +123,65 @@ class Graph:
             axis, other = self.random.randrange(a.ndim), self.pick(lambda b: b.shape == a.shape)
             return f"concatenate {axis}", lambda a, b: np.concatenate([a, b], axis), None, other
 
+    def move_view_or_copy(self, a):
+        moves = {
+            "copy": lambda a: a.copy(),
+            "ravel": lambda a: a.ravel(),
+            "real": lambda a: a.real,
+            "T": lambda a: a.T,
+            "expand_dims": lambda a: np.expand_dims(a, -1),
+            "swapaxes": lambda a: a.swapaxes(0, -1),
+        }
+        name = self.random.choice(list(moves))
+        return (name, moves[name], None) if a.ndim else None
+
     def move_assign(self, a):
         def assign(a, b):
-            a = a.copy()
-            a[..., 1:] = b[..., :-1] > 0
+            a[..., 1:] = b[..., :-1]
             return a
 
-        if a.ndim:
-            return "assign", assign, None, self.pick(lambda b: b.shape == a.shape)
+        if a.ndim and a.flags.writeable:
+            other = self.pick(lambda b: b.shape == a.shape and (b.dtype == a.dtype or a.dtype != np.int8))
+            # NumPy does not notice every overlap of two vectors with different strides.
+            return "assign", assign, lambda a, b: assign(a, b.copy()), other
+
+    def move_fill(self, a):
+        index, number = self.random.choice((0, -1, slice(1, None), (..., 0))), self.random.randint(5, 9)
+
+        def fill(a):
+            a[index] = number
+            return a
+
+        if a.ndim and a.size and a.flags.writeable:
+            return f"fill {index} with {number}", fill, None
+
+    def move_in_place(self, a):
+        def add(a):
+            a += 1
+            return a
+
+        def negate_a_part(a):
+            a[-1] *= -1
+            return a
+
+        def negate_rows(a):
+            for row in a[:2]:
+                row *= -1
+            return a
+
+        def raise_to_mirror(a):
+            return np.maximum(a, a[::-1], out=a)
+
+        moves = (add, negate_a_part, negate_rows, raise_to_mirror) if a.ndim and a.size else (add,)
+        if a.dtype != bool and (np.isscalar(a) or a.flags.writeable):
+            return (move := self.random.choice(moves)).__name__, move, None
+
+    def move_kernel_in_place(self, a):
+        def negate(ufunc):
+            return lambda a: (ufunc(a), a)[1]
+
+        if self.is_fused and a.ndim and a.size and a.dtype.kind == "f" and a.flags.writeable:
+            return "kernel in place", negate(support.negate), negate(as_python(support.negate))
 
     def move_matmul(self, a):
         if a.ndim and a.dtype != bool:
@@ -129,37 +189,71 @@ class Graph:
             return "matmul", np.matmul, None, self.source(shape)
 
     def move_ufunc(self, a):
-        if a.ndim and a.dtype.kind == "f":
-            ufunc, reference = self.random.choice(
+        if a.ndim and a.size and a.dtype.kind == "f":
+            ufunc, use = self.random.choice(
                 [
-                    (support.row_sum, lambda a: a.sum(-1)),
-                    (support.centre, lambda a: a - a.min(-1, keepdims=True)),
-                    (support.running_sum, lambda a: a.cumsum(-1)),
-                    (support.rises, numpy_rises),
-                    (lambda a: support.peak(a)[1], lambda a: a.argmax(-1)),
-                    (lambda a: support.add(a, a[..., ::-1]), lambda a: a + a[..., ::-1]),
-                    (lambda a: support.running_sum(a, axis=0), lambda a: a.cumsum(0)),
+                    *((each, operator.call) for each in (support.row_sum, support.centre, support.rises)),
+                    (support.running_sum, operator.call),
+                    (support.peak, lambda f, a: f(a)[1]),
+                    (support.add, lambda f, a: f(a, a[..., ::-1])),
+                    (support.running_sum, lambda f, a: f(a, axis=0)),
                 ]
             )
-            return ufunc.__name__, ufunc, reference
+            return ufunc.__name__, functools.partial(use, ufunc), functools.partial(use, as_python(ufunc))
 
 
-def check(seed, moves=9):
+def is_exact(array):
+    return array.size <= MOST_ELEMENTS and np.all(np.abs(array.astype(float)) <= LARGEST)
+
+
+def replay(steps, sources):
+    """`steps` has a function and its operands for each value, and no function for a source."""
+    values, remaining = [], iter(sources)
+    for function, operands in steps:
+        values.append(function(*(values[k] for k in operands)) if function else next(remaining))
+    return values
+
+
+def compiled(graph, sources, chosen, target):
+    """What gives the chosen values. A fused function is passed the first source, and captures the others."""
+    steps, (first, *others) = [(on_lazy, operands) for on_lazy, _, operands in graph.steps], sources
+
+    def function(first, others=others):
+        values = replay(steps, [first, *others])
+        return [values[k] for k in chosen]
+
+    if graph.is_fused:
+        return functools.partial(gufunc.fuse(function, target=target), first)
+    return gufunc.prepare(function(gufunc.lazy(first), map(gufunc.lazy, others)), target=target).run
+
+
+def check(seed, target="auto", moves=11):
     graph = Graph(seed)
     for _ in range(moves):
         graph.grow()
-    chosen = sorted({len(graph.values) - 1, graph.pick(), graph.pick()})
+    count = len(graph.values)
+    # Early values are the bases of later views, and so show the writes.
+    chosen = range(count) if target == "python" else sorted({count - 1, *graph.random.choices(range(count), k=3)})
+    steps = [(on_numpy, operands) for _, on_numpy, operands in graph.steps]
+    sources = [support.put(array.copy("K")) for array in graph.sources]
     try:
-        results = gufunc.prepare([graph.values[k][0] for k in chosen]).run()
-        for k, result in zip(chosen, results):
-            np.testing.assert_array_equal(get(result), graph.values[k][1], f"value {k}", strict=True)
+        run = compiled(graph, sources, chosen, target)
+        for sign in 1, -1:
+            contents = [np.multiply(array, sign, out=array.copy("K")) for array in graph.sources]
+            for source, array in zip(sources, contents):
+                source[...] = support.put(array)
+            expected = replay(steps, [array.copy("K") for array in contents])
+            for k, result in zip(chosen, run()) if sign == 1 or all(map(is_exact, expected)) else ():
+                np.testing.assert_array_equal(get(result), expected[k], f"value {k}", strict=True)
+            for source, array in zip(sources, contents):
+                np.testing.assert_array_equal(get(source), array, "a source changed")
     except Exception as error:
         error.add_note("\n".join([f"seed {seed}, results {chosen}", *graph.log]))
         raise
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
+    first, count = map(int, sys.argv[1:3])
     for seed in range(first, first + count):
-        check(seed)
+        check(seed, *sys.argv[3:])
     print(f"{count} graphs agree with NumPy")

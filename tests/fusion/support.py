@@ -81,6 +81,12 @@ def rises(a, out):
             out[i] = a[i + 1]
 
 
+@ufunc("(n)->")
+def negate(a):
+    for i in range(len(a)):
+        a[i] = -a[i]
+
+
 def softmax(x):
     e = np.exp(x - x.max(-1, keepdims=True))
     return e / e.sum(-1, keepdims=True)
