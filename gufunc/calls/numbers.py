@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gufunc.arrays import graphs
 from gufunc.arrays.memory import cupy
 from gufunc.arrays.operand import Operand
 from gufunc.calls.broadcast import Shape
@@ -30,7 +31,7 @@ class PrivateCopies(NamedTuple):
     def _filled(self, number: Any, dtype: np.dtype) -> Any:
         if self.device is None:
             return np.full(self.loop_shape, dtype.type(number), dtype)
-        with cupy().cuda.Device(self.device):
+        with cupy().cuda.Device(self.device), graphs.replayable():
             return cupy().full(self.loop_shape, dtype.type(number), dtype)
 
 
