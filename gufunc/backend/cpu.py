@@ -18,7 +18,7 @@ from numba.core.runtime import rtsys
 from numba.core.targetconfig import ConfigStack
 
 from gufunc.backend import effects, native, translate
-from gufunc.backend.listing import Function, Listing
+from gufunc.backend.listing import LaunchFunction, Listing
 from gufunc.backend.values import EXACT, I64, OBJECT, VOID, Flavour, call
 
 # NumPy's ABI puts an array's data pointer, and a scalar's value, straight after the object's header.
@@ -29,7 +29,7 @@ with global_compiler_lock:  # Numba finishes its own import here, which an inter
     cpu_target.target_context.refresh()
 
 
-class _Lowering(translate.DirectOperators, lowering.Lower):  # type: ignore[misc]
+class _Lowerer(translate.DirectOperators, lowering.Lower):  # type: ignore[misc]
     pass
 
 
@@ -100,7 +100,7 @@ def _lowered(
 
 
 def _lower(
-    python: Callable[..., None], function: Function, library: Any, fastmath: bool | frozenset[str]
+    python: Callable[..., None], function: LaunchFunction, library: Any, fastmath: bool | frozenset[str]
 ) -> translate.Lowered:
     """`library` gains whatever the function calls, but not the function itself."""
     flags = compiler.Flags()
@@ -114,7 +114,7 @@ def _lower(
         description = funcdesc.PythonFunctionDescriptor.from_specialized_function(
             code, *typed[:3], mangler=context.mangler, inline=False, noalias=False, abi_tags=()
         )
-        lowerer = _Lowering(context, library, description, code, metadata={})
+        lowerer = _Lowerer(context, library, description, code, metadata={})
         lowerer.lower_normal_function(description)
     _set_fastmath_flags(lowerer.function, ["fast"] if fastmath is True else sorted(fastmath or ()))
     return translate.finished(lowerer.function, kinds, context.call_conv)
@@ -128,7 +128,7 @@ def _set_fastmath_flags(function: ir.Function, flags: list[str]) -> None:
                 instruction.flags = flags
 
 
-def _add_entry(name: str, body: translate.Lowered, function: Function, raising: Any) -> None:
+def _add_entry(name: str, body: translate.Lowered, function: LaunchFunction, raising: Any) -> None:
     """`raising` is Numba's context if the body can raise Numba's own exceptions."""
     entry = ir.Function(body.llvm.module, ir.FunctionType(OBJECT, [OBJECT, OBJECT]), name)
     builder = ir.IRBuilder(entry.append_basic_block())
@@ -161,7 +161,7 @@ def _add_entry(name: str, body: translate.Lowered, function: Function, raising: 
     builder.ret(call(builder, "PyLong_FromLongLong", OBJECT, [stop]))
 
 
-def _mark_exclusive(body: ir.Function, function: Function) -> None:
+def _mark_exclusive(body: ir.Function, function: LaunchFunction) -> None:
     pointers = [parameter for parameter in body.args[2:] if isinstance(parameter.type, ir.PointerType)]
     for parameter, argument in zip(pointers, (argument for argument in function.arguments if argument.pointer)):
         if argument.exclusive:

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
 
 from gufunc.backend import numba_cuda, translate
-from gufunc.backend.listing import Function, Listing
+from gufunc.backend.listing import LaunchFunction, Listing
 from gufunc.backend.values import I32, I64, VOID, Flavour, call
 
 MOST_BLOCKS = 2**31 - 1
@@ -52,7 +52,7 @@ def _exact_remainders(module: str) -> str:
     return module
 
 
-def _add_kernel(name: str, body: translate.Lowered, function: Function) -> None:
+def _add_kernel(name: str, body: translate.Lowered, function: LaunchFunction) -> None:
     models = [numba_cuda.data_model(kind) for kind in body.types[:-2]]
     kinds = [model.get_data_type() for model in models]
     kernel = ir.Function(body.llvm.module, ir.FunctionType(VOID, kinds), name)

@@ -19,20 +19,14 @@ COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "
 FLOAT_OPERATORS = {"add": ("+", SUM), "sub": ("-", SUM), "mul": ("*", PRODUCT), "div": ("/", PRODUCT)}
 # Numba tells LLVM that these never overflow on signed integers.
 INDEX_OPERATORS = {"iadd": ("+", SUM), "isub": ("-", SUM), "imul": ("*", PRODUCT)}
+BOOL_OPERATORS = {"bitand": ("&", BIT_AND), "bitor": ("|", BIT_OR)}
 
-# A few instructions that cannot fault, which cost less to run in vain than to branch around.
-CHEAP = (
-    ops.BITWISE
-    | ops.COMPARISONS
-    | ops.PREDICATES
-    | ops.LAZY
-    | set("add sub mul neg fma max min maximum minimum fmax fmin copysign conj".split())
-    | set("cast bitcast abs real imag complex wrap iadd isub imul thread block".split())
-)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
-class Text(NamedTuple):
+class Fragment(NamedTuple):
+    """The source of an expression, and how tightly its outermost operator binds."""
+
     text: str
     precedence: int = ATOM
 
@@ -40,18 +34,18 @@ class Text(NamedTuple):
         return self.text if self.precedence >= precedence else f"({self.text})"
 
 
-def call(function: str, *arguments: Text) -> Text:
-    return Text(f"{function}({', '.join(argument.text for argument in arguments)})")
+def call(function: str, *arguments: Fragment) -> Fragment:
+    return Fragment(f"{function}({', '.join(argument.text for argument in arguments)})")
 
 
-def infix(left: Text, symbol: str, right: Text, precedence: int) -> Text:
+def infix(left: Fragment, symbol: str, right: Fragment, precedence: int) -> Fragment:
     first = left.within(precedence + (precedence == COMPARISON))
-    return Text(f"{first} {symbol} {right.within(precedence + 1)}", precedence)
+    return Fragment(f"{first} {symbol} {right.within(precedence + 1)}", precedence)
 
 
-def constant(value: complex, dtype: np.dtype) -> Text:
+def constant(value: complex, dtype: np.dtype) -> Fragment:
     if dtype == BOOL:
-        return Text(repr(bool(value)))
+        return Fragment(repr(bool(value)))
     if dtype.kind == "c":
         part = np.finfo(dtype).dtype
         return call("complex", constant(value.real, part), constant(value.imag, part))
@@ -60,7 +54,7 @@ def constant(value: complex, dtype: np.dtype) -> Text:
     if dtype.kind == "f" and value == 0:
         return call(zero_name(dtype, math.copysign(1, value.real) < 0))
     text = repr(int(value.real)) if dtype.kind in "iu" else _float_text(value.real)
-    literal = Text(text, UNARY if text.startswith("-") else ATOM)
+    literal = Fragment(text, UNARY if text.startswith("-") else ATOM)
     return literal if dtype in (INDEX, FLOAT64) else call(dtype.name, literal)
 
 
@@ -68,7 +62,7 @@ def _float_text(value: float) -> str:
     return "-nan" if math.isnan(value) and math.copysign(1, value) < 0 else repr(float(value))
 
 
-def converted(value: Text, source: np.dtype, target: np.dtype) -> Text:
+def converted(value: Fragment, source: np.dtype, target: np.dtype) -> Fragment:
     if is_half(source):
         return converted(call(f"from_{source.name}", value), FLOAT32, target)
     if source == target:
@@ -76,31 +70,24 @@ def converted(value: Text, source: np.dtype, target: np.dtype) -> Text:
     return call(f"to_{target.name}" if is_half(target) else type_name(target), value)
 
 
-def is_cheap(value: Expr) -> bool:
-    if not isinstance(value, Op):
-        return not isinstance(value, Load)
-    by_constant = value.name in ("idiv", "imod") and isinstance(value.args[1], Const)
-    return (value.name in CHEAP or by_constant) and all(map(is_cheap, value.args))
-
-
-class Expressions:
+class ExpressionPrinter:
     """`variable` and `buffer` give the identifier of each one that an expression reads."""
 
     def __init__(self, variable: Callable[[Var], str], buffer: Callable[[str], str]) -> None:
         self._variable, self._buffer = variable, buffer
         self.calls_cmath = False
 
-    def __call__(self, value: Expr) -> Text:
+    def __call__(self, value: Expr) -> Fragment:
         match value:
             case Const():
                 return constant(value.value, value.dtype)
             case Var():
-                return Text(self._variable(value))
+                return Fragment(self._variable(value))
             case Load():
-                element = Text(f"{self._buffer(value.buffer)}[{self.offset(value.index)}]")
+                element = Fragment(f"{self._buffer(value.buffer)}[{self.offset(value.index)}]")
                 return call("boolean", element) if value.dtype == BOOL else element
         if value.name in ("thread", "block"):
-            return Text(value.name)
+            return Fragment(value.name)
         arguments = [self(argument) for argument in value.args]
         return self._lazy(value, arguments) if value.name in ops.LAZY else self._strict(value, arguments)
 
@@ -108,28 +95,22 @@ class Expressions:
         (only,) = index
         return self(only).text
 
-    def _lazy(self, value: Op, arguments: list[Text]) -> Text:
-        eager = all(map(is_cheap, value.args[1:]))
+    def _lazy(self, value: Op, arguments: list[Fragment]) -> Fragment:
         if value.name == "select":
             test, then, orelse = arguments
-            branches = Text(f"{then.within(OR)} if {test.within(OR)} else {orelse.text}", CONDITIONAL)
-            return call("select", *arguments) if eager else branches
-        if value.name == "and":
-            symbol, precedence = ("&", BIT_AND) if eager else ("and", AND)
-        else:
-            symbol, precedence = ("|", BIT_OR) if eager else ("or", OR)
-        return infix(arguments[0], symbol, arguments[1], precedence)
+            return Fragment(f"{then.within(OR)} if {test.within(OR)} else {orelse.text}", CONDITIONAL)
+        return infix(arguments[0], value.name, arguments[1], AND if value.name == "and" else OR)
 
-    def _strict(self, value: Op, arguments: list[Text]) -> Text:
+    def _strict(self, value: Op, arguments: list[Fragment]) -> Fragment:
         name, dtype = value.name, value.args[0].dtype
-        operators = FLOAT_OPERATORS if dtype.kind == "f" else INDEX_OPERATORS
+        operators = {"f": FLOAT_OPERATORS, "b": BOOL_OPERATORS}.get(dtype.kind, INDEX_OPERATORS)
         if name in operators:
             symbol, precedence = operators[name]
             return infix(arguments[0], symbol, arguments[1], precedence)
         if name in COMPARISONS and dtype.kind in "iuf":
             return infix(arguments[0], COMPARISONS[name], arguments[1], COMPARISON)
         if name == "not":
-            return Text(f"not {arguments[0].within(NOT)}", NOT)
+            return Fragment(f"not {arguments[0].within(NOT)}", NOT)
         if name == "cast":
             return converted(arguments[0], dtype, value.dtype)
         if name == "bitcast":

@@ -24,7 +24,7 @@ class Argument:
 
 
 @dataclass(frozen=True)
-class Function:
+class LaunchFunction:
     """One launch. After its `arguments` it takes the numbers of the thread and of the block."""
 
     name: str
@@ -34,7 +34,7 @@ class Function:
 
 
 @dataclass(frozen=True)
-class Site:
+class EffectSite:
     """A `raise` or a `print`, and the types of the values that it reports."""
 
     action: Raise | Print
@@ -44,10 +44,10 @@ class Site:
 @dataclass(frozen=True)
 class Listing:
     source: str
-    functions: tuple[Function, ...]
+    functions: tuple[LaunchFunction, ...]
     constants: tuple[tuple[str, np.dtype, bytes], ...]  # the source gets a pointer to each by calling its name
-    raises: tuple[Site, ...]
-    prints: tuple[Site, ...]
+    raises: tuple[EffectSite, ...]
+    prints: tuple[EffectSite, ...]
     standalone: bool  # it calls nothing that Numba compiles separately, so its code runs without Numba
 
     @property

@@ -16,7 +16,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.target_extension import target_override
 
 from gufunc.backend import translate
-from gufunc.backend.listing import Function
+from gufunc.backend.listing import LaunchFunction
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)
@@ -57,29 +57,29 @@ class _InferTypes(compiler_machinery.FunctionPass):  # type: ignore[misc]
         return True
 
 
-class _Lowering(translate.DirectOperators, lowering.CUDALower):  # type: ignore[misc]
+class _Lowerer(translate.DirectOperators, lowering.CUDALower):  # type: ignore[misc]
     def emit_environment_object(self) -> None:
         """No global variable for Python objects, which device code never has."""
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class _Lower(compiler.CUDANativeLowering):  # type: ignore[misc]
+class _LowerPass(compiler.CUDANativeLowering):  # type: ignore[misc]
     _name = "gufunc_lower"
-    lowering_class = _Lowering
+    lowering_class = _Lowerer
 
 
 class _Pipeline(compiler.CUDACompiler):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         manager = compiler_machinery.PassManager("gufunc")
         front = compiler.CUDATranslateBytecode, untyped_passes.IRProcessing
-        for each in *front, _InferTypes, compiler.CreateLibrary, _Lower, compiler.CUDABackend:
+        for each in *front, _InferTypes, compiler.CreateLibrary, _LowerPass, compiler.CUDABackend:
             manager.add_pass(each, each.name())
         manager.finalize()
         return [manager]
 
 
 def lower(
-    python: Callable[..., None], function: Function, capability: tuple[int, int]
+    python: Callable[..., None], function: LaunchFunction, capability: tuple[int, int]
 ) -> tuple[translate.Lowered, list[ir.Module]]:
     """The function, and the modules of it and of all that it calls. Hold Numba's compiler lock."""
     flags, kinds = CUDAFlags(), translate.signature(function)

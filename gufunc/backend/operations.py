@@ -25,7 +25,7 @@ def result_type(name: str, dtypes: list[np.dtype]) -> np.dtype:
         return np.finfo(dtypes[0]).dtype
     if name == "complex":
         return np.result_type(dtypes[0], np.complex64)
-    return dtypes[name == "select"]
+    return dtypes[name == "blend"]
 
 
 def add(a: Value, b: Value) -> Value:
@@ -217,7 +217,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "isinf": isinf,
     "isfinite": isfinite,
     "signbit": lambda a: (a.view(f"i{a.dtype.itemsize}") if a.kind == "f" else a) < 0,
-    "select": lambda test, a, b: a.where(test, b),
+    "blend": lambda test, a, b: a.where(test, b),
     "abs": absolute,
     "real": lambda a: a.real,
     "imag": lambda a: a.imag,

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gufunc.backend.expressions import Expressions, call, constant
-from gufunc.backend.listing import ERRORS, PRINTER, Argument, Function, Listing, Site, is_half, storage
+from gufunc.backend.expressions import ExpressionPrinter, call, constant
+from gufunc.backend.listing import ERRORS, PRINTER, Argument, EffectSite, LaunchFunction, Listing, is_half, storage
 from gufunc.backend.names import Names, type_name
 from gufunc.ir import nodes, ops
 from gufunc.ir.nodes import BOOL, Body, Buffer, Const, Expr, Launch, Program, Space, Stmt, Var
@@ -41,8 +41,8 @@ class _Shared:
     cuda: bool
     tables: dict[str, str]
     global_names: frozenset[str]
-    raises: list[Site] = dataclasses.field(default_factory=list)
-    prints: list[Site] = dataclasses.field(default_factory=list)
+    raises: list[EffectSite] = dataclasses.field(default_factory=list)
+    prints: list[EffectSite] = dataclasses.field(default_factory=list)
 
 
 class _Printer:
@@ -50,14 +50,14 @@ class _Printer:
         self.shared = shared
         self.buffers = {buffer.name: buffer for buffer in shared.program.buffers}
         self.names = Names(shared.global_names)
-        self.expression = Expressions(self._read, self._buffer)
+        self.expression = ExpressionPrinter(self._read, self._buffer)
         self.assigned: set[str] = set()  # on every path to the statement in hand
         self.incoming: dict[str, Var] = {}  # read where they may not be assigned
         self.used: set[str] = set()
         self.written: set[str] = set()
         self.synchronises = self.calls_row = False
 
-    def function(self, name: str, launch: Launch) -> tuple[str, Function]:
+    def function(self, name: str, launch: Launch) -> tuple[str, LaunchFunction]:
         body = list(self._body(launch.body))
         arguments = self._arguments()
         given = {argument.name for argument in arguments}
@@ -69,7 +69,7 @@ class _Printer:
             *(f"    {self.names[var.name]} = {constant(0, var.dtype).text}" for var in zeroed),
             *body,
         ]
-        return "\n".join(lines) + "\n", Function(name, arguments, launch.threads, launch.resident)
+        return "\n".join(lines) + "\n", LaunchFunction(name, arguments, launch.threads, launch.resident)
 
     def _arguments(self) -> tuple[Argument, ...]:
         pointers = [
@@ -186,5 +186,5 @@ class _Printer:
             sites, function = self.shared.prints, "show"
             leading = [] if self.shared.cuda else [self._buffer(PRINTER.name)]
         values = [ops.cast(arg, np.dtype(np.float32)) if is_half(arg.dtype) else arg for arg in args]
-        sites.append(Site(action, tuple(value.dtype for value in values)))
+        sites.append(EffectSite(action, tuple(value.dtype for value in values)))
         return f"{function}({', '.join([*leading, str(len(sites) - 1), *map(self._text, values)])})"

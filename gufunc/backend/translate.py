@@ -16,9 +16,8 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 
 from gufunc.backend import hardware, intrinsics
-from gufunc.backend.listing import Function, Listing
+from gufunc.backend.listing import LaunchFunction, Listing
 from gufunc.backend.values import Flavour
-from gufunc.errors import CompileError
 
 if hasattr(os, "register_at_fork"):  # a child would wait for ever for a lock that another thread held
     _release = global_compiler_lock.release
@@ -70,18 +69,11 @@ class DirectOperators:
 def define(listing: Listing, flavour: Flavour, run_row: Callable[..., None] | None) -> dict[str, Any]:
     """The listing's Python functions, by name."""
     names = intrinsics.namespace(listing, flavour) | {"run_row": run_row, "__name__": "gufunc"}
-    try:
-        code = compile(listing.source, "<gufunc>", "exec")
-    except SyntaxError as error:  # Python limits the depth of loops, of indentation and of parentheses
-        fix = "nest loops and branches less deeply, and split long expressions into statements"
-        raise CompileError(
-            f"{listing.functions[0].name} is too deep once its helpers are inlined ({error.msg}); {fix}"
-        ) from None
-    exec(code, names)
+    exec(compile(listing.source, "<gufunc>", "exec"), names)
     return names
 
 
-def signature(function: Function) -> tuple[types.Type, ...]:
+def signature(function: LaunchFunction) -> tuple[types.Type, ...]:
     return (*map(intrinsics.argument_type, function.arguments), types.int64, types.int64)
 
 

@@ -44,6 +44,7 @@ EXACT: dict[str, Callable[..., Any]] = {
     "and": np.logical_and,
     "or": np.logical_or,
     "select": np.where,
+    "blend": np.where,
     "wrap": lambda i, n: np.where(i < 0, i + n, i),
     "cast": lambda x: x,
     **{name: getattr(np, name) for name in "isnan isinf isfinite sqrt floor ceil trunc rint".split()},

@@ -36,6 +36,9 @@ PREDICATES = frozenset("isnan isinf isfinite signbit not".split())
 # `and(p, q)`, `or(p, q)` and `select(p, x, y)` take a bool first, and evaluate no more than Python would.
 LAZY = frozenset("and or select".split())
 
+# `blend(p, x, y)` is a `select` that evaluates all three. It comes from if-conversion.
+BLEND = frozenset({"blend"})
+
 # `cast(x)` converts as `astype` does, and `bitcast(x)` keeps the bits. `abs`, `real` and `imag` of a complex number
 # are real, and `complex(re, im)` builds one. `ldexp(x, e)` takes an int64 exponent.
 CONVERSIONS = frozenset("cast bitcast abs real imag complex ldexp".split())
@@ -50,7 +53,7 @@ INDEXING = frozenset("wrap iadd isub imul idiv imod".split())
 SHUFFLES = frozenset("shuffle_xor shuffle_up shuffle_from".split())
 HARDWARE = frozenset({"thread", "block"}) | SHUFFLES
 
-ALL = ARITHMETIC | BITWISE | MATH | COMPARISONS | PREDICATES | LAZY | CONVERSIONS | INDEXING | HARDWARE
+ALL = ARITHMETIC | BITWISE | MATH | COMPARISONS | PREDICATES | LAZY | BLEND | CONVERSIONS | INDEXING | HARDWARE
 
 TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
 THREAD, BLOCK = Op("thread", (), INDEX), Op("block", (), INDEX)
@@ -71,7 +74,7 @@ def op(name: str, *args: Expr | int) -> Op:
     operands = tuple(map(expr, args))
     if name in COMPARISONS or name in PREDICATES:
         return Op(name, operands, BOOL)
-    return Op(name, operands, operands[1 if name == "select" else 0].dtype)
+    return Op(name, operands, operands[1 if name in ("select", "blend") else 0].dtype)
 
 
 def cast(value: Expr, dtype: np.dtype) -> Expr:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.backend.listing import PAYLOAD_BITS, PAYLOADS_PER_WORD, Site, words
+from gufunc.backend.listing import PAYLOAD_BITS, PAYLOADS_PER_WORD, EffectSite, words
 from gufunc.ir import messages
 from gufunc.ir.nodes import Print, Raise
 
 
-def error(sites: Sequence[Site], record: np.ndarray) -> BaseException:
+def error(sites: Sequence[EffectSite], record: np.ndarray) -> BaseException:
     """The error in a record that some row has filled."""
     number, *payloads = (~word & (1 << PAYLOAD_BITS) - 1 for word in record.tolist())
     site, groups = sites[number], zip(*[iter(payloads)] * PAYLOADS_PER_WORD)
@@ -22,12 +22,12 @@ def error(sites: Sequence[Site], record: np.ndarray) -> BaseException:
     return messages.exception(site.action, values)
 
 
-def printed(site: Site, given: Sequence[int]) -> str:
+def printed(site: EffectSite, given: Sequence[int]) -> str:
     assert isinstance(site.action, Print)
     return messages.text(site.action.pieces, _numbers(site, given))
 
 
-def _numbers(site: Site, given: Sequence[int]) -> Iterator[Any]:
+def _numbers(site: EffectSite, given: Sequence[int]) -> Iterator[Any]:
     """The values that the words carry, as Python numbers."""
     remaining = iter(given)
     for dtype in site.dtypes:

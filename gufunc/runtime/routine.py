@@ -135,9 +135,10 @@ class Routine:
     def _listing(self, program: Program, machine: Machine) -> Listing:
         """By identity: one program serves a class of shapes, and hashing it would take as long as printing it."""
         from gufunc.backend.printer import print_program
+        from gufunc.transform.legalise import legalise
 
         if id(program) not in self._listings:
-            self._listings[id(program)] = program, print_program(program, machine.cuda)
+            self._listings[id(program)] = program, print_program(legalise(program), machine.cuda)
         return self._listings[id(program)][1]
 
     @property
