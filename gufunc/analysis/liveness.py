@@ -16,6 +16,7 @@ class Liveness:
 
     def __init__(self, body: Body, after: Iterable[Var] = ()) -> None:
         self._after: dict[int, Live] = {}
+        self._solved: dict[int, tuple[Live, Live, Live]] = {}  # for a loop's body: `top`, `after` and the answer
         self._source = body  # keeps the keys of `_after` alive
         self.body, self.before = self._sweep(body, frozenset(after), frozenset())
 
@@ -58,9 +59,14 @@ class Liveness:
         return statement, live
 
     def _repeat(self, body: Body, top: Live, after: Live) -> tuple[Body, Live]:
+        """Goes on from an earlier answer to a smaller question, or each loop of a nest would double the work."""
+        question, solved = (top, after), self._solved.get(id(body))
+        if solved and solved[0] <= top and solved[1] <= after:
+            top |= solved[2]
         while True:
             kept, live = self._sweep(body, top, after)
             if live <= top:
+                self._solved[id(body)] = *question, top
                 return kept, top
             top |= live
 

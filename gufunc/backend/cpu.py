@@ -10,7 +10,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, compiler, funcdesc, lowering, serialize, typed_passes
+from numba.core import bytecode, cgutils, compiler, funcdesc, interpreter, lowering, serialize, typed_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.environment import Environment, lookup_environment
 from numba.core.registry import cpu_target
@@ -109,7 +109,8 @@ def _lower(
     context.refresh()
     kinds, typing = translate.signature(function), translate.CachingTypingContext(cpu_target.typing_context)
     with ConfigStack().enter(flags), context.push_code_library(library):
-        code = compiler.run_frontend(python)
+        identity = bytecode.FunctionIdentity.from_function(python)
+        code = interpreter.Interpreter(identity).interpret(bytecode.ByteCode(identity))
         typed = typed_passes.type_inference_stage(typing, context, code, kinds, types.none)
         description = funcdesc.PythonFunctionDescriptor.from_specialized_function(
             code, *typed[:3], mangler=context.mangler, inline=False, noalias=False, abi_tags=()

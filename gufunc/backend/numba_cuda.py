@@ -21,7 +21,7 @@ from gufunc.backend.listing import LaunchFunction
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)
     from numba.cuda import compiler, dispatcher, jit, lowering
-    from numba.cuda.core import compiler_machinery, typed_passes, untyped_passes
+    from numba.cuda.core import compiler_machinery, typed_passes
     from numba.cuda.cudadrv import nvvm
     from numba.cuda.descriptor import cuda_target
     from numba.cuda.flags import CUDAFlags
@@ -71,8 +71,7 @@ class _LowerPass(compiler.CUDANativeLowering):  # type: ignore[misc]
 class _Pipeline(compiler.CUDACompiler):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         manager = compiler_machinery.PassManager("gufunc")
-        front = compiler.CUDATranslateBytecode, untyped_passes.IRProcessing
-        for each in *front, _InferTypes, compiler.CreateLibrary, _LowerPass, compiler.CUDABackend:
+        for each in compiler.CUDATranslateBytecode, _InferTypes, compiler.CreateLibrary, _LowerPass, compiler.CUDABackend:
             manager.add_pass(each, each.name())
         manager.finalize()
         return [manager]
