@@ -71,7 +71,13 @@ class _LowerPass(compiler.CUDANativeLowering):  # type: ignore[misc]
 class _Pipeline(compiler.CUDACompiler):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         manager = compiler_machinery.PassManager("gufunc")
-        for each in compiler.CUDATranslateBytecode, _InferTypes, compiler.CreateLibrary, _LowerPass, compiler.CUDABackend:
+        for each in (
+            compiler.CUDATranslateBytecode,
+            _InferTypes,
+            compiler.CreateLibrary,
+            _LowerPass,
+            compiler.CUDABackend,
+        ):
             manager.add_pass(each, each.name())
         manager.finalize()
         return [manager]

@@ -37,7 +37,7 @@ def _signatures(name: str, first: np.dtype, result: np.dtype) -> list[tuple[tupl
     """Those that could suit this first argument and this result."""
     if name == "cast":
         return [((first,), result)]
-    if name == "select":
+    if name in ("select", "blend"):
         return [((BOOL, result, result), result)]
     if name in ops.SHUFFLES:
         return [((first, INDEX, INDEX), first)]

@@ -45,6 +45,7 @@ _ALLOWED_IN: dict[str, set[Dialect]] = {
     "folds": {Dialect.MARKED, Dialect.SCHEDULED},
     **dict.fromkeys(("step", "unroll", "Copy", "thread", "block", "PRIVATE", "WORKSPACE"), _SCHEDULED),
     **dict.fromkeys(("Barrier", *ops.SHUFFLES, "SHARED"), {Dialect.SCHEDULED, Dialect.CUDA}),
+    "blend": _SCHEDULED,
     "SCRATCH": set(Dialect) - _PROGRAMS,
 }
 _WIDEST_COPY = 16  # bytes

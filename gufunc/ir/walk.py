@@ -65,10 +65,11 @@ def bodies(statement: Stmt) -> tuple[Body, ...]:
 
 def statements(body: Body) -> Iterator[Stmt]:
     """Every statement at any depth, in the order of the source."""
-    for statement in body:
-        yield statement
-        for inner in bodies(statement):
-            yield from statements(inner)
+    pending = list(reversed(body))
+    while pending:
+        yield (statement := pending.pop())
+        for inner in reversed(bodies(statement)):
+            pending += reversed(inner)
 
 
 def expressions(body: Body) -> Iterator[Expr]:

@@ -138,7 +138,7 @@ class Routine:
         from gufunc.transform.legalise import legalise
 
         if id(program) not in self._listings:
-            self._listings[id(program)] = program, print_program(legalise(program), machine.cuda)
+            self._listings[id(program)] = program, print_program(legalise(program, machine.cuda), machine.cuda)
         return self._listings[id(program)][1]
 
     @property

@@ -10,8 +10,8 @@ import itertools
 from typing import NamedTuple
 
 from gufunc.ir import walk
-from gufunc.ir.nodes import INDEX, Assign, Body, Break, Expr, For, If, Stmt, Var, While
-from gufunc.ir.ops import const, op
+from gufunc.ir.nodes import INDEX, Assign, Barrier, Body, Break, Expr, For, If, Stmt, Var, While
+from gufunc.ir.ops import SHUFFLES, const, is_op, op
 
 _NEXT = Var("flattened.next", INDEX)
 _ELIF = 1 / 8  # of a level: an `elif` is not indented, but Python's parser recurses on it
@@ -26,7 +26,7 @@ DEEPEST = Depth(levels=90, loops=19)  # leaves room for the function, and for th
 
 
 def flatten(body: Body, deepest: Depth = DEEPEST) -> Body:
-    """`body` is a whole launch's."""
+    """No statement of `body` that is too deep may break out of a loop around `body`."""
     return tuple(new for statement in body for new in _Flattener(deepest).run(statement))
 
 
@@ -40,11 +40,21 @@ class _Flattener:
     def run(self, statement: Stmt) -> Body:
         if self._fits(statement):
             return (statement,)
+        if self._stays(statement):
+            inside = Depth(self.deepest.levels - 1, self.deepest.loops - isinstance(statement, For | While))
+            return (walk.with_bodies(statement, lambda body: flatten(body, inside)),)
         self._start(first := next(self.labels))
         self._body((statement,), None)
         self.block.append(Break())
         cases = tuple(If(op("eq", _NEXT, label), tuple(block)) for label, block in self.blocks.items())
         return _jump(first), While(cases)
+
+    def _stays(self, statement: Stmt) -> bool:
+        """Lanes that loop unequally would come to a barrier in different rounds, so it is kept out of the blocks."""
+        inside = [each for body in walk.bodies(statement) for each in body]
+        waits = any(_waits(each) for each in walk.statements((statement,)))
+        has_room = self.deepest.levels > 4 and self.deepest.loops > 1
+        return waits and has_room and not walk.breaks(tuple(each for each in inside if not self._fits(each, margin=1)))
 
     def _body(self, body: Body, loop_end: int | None) -> None:
         for statement in body:
@@ -92,9 +102,9 @@ class _Flattener:
     def _start(self, label: int) -> None:
         self.block: list[Stmt] = self.blocks.setdefault(label, [])
 
-    def _fits(self, statement: Stmt) -> bool:
+    def _fits(self, statement: Stmt, margin: int = 0) -> bool:
         depth = self._depth(statement)
-        return depth.levels <= self.deepest.levels and depth.loops <= self.deepest.loops
+        return depth.levels + margin <= self.deepest.levels and depth.loops + margin <= self.deepest.loops
 
     def _depth(self, statement: Stmt) -> Depth:
         if id(statement) not in self.depths:
@@ -106,6 +116,10 @@ class _Flattener:
                     loops = max(loops, inner.loops + isinstance(statement, For | While))
             self.depths[id(statement)] = Depth(levels, loops)
         return self.depths[id(statement)]
+
+
+def _waits(statement: Stmt) -> bool:
+    return isinstance(statement, Barrier) or (isinstance(statement, Assign) and is_op(statement.value, *SHUFFLES))
 
 
 def _jump(label: int) -> Assign:

@@ -41,7 +41,7 @@ def plan_of(launches, operands, buffers=(), values=None, options=Options(), work
     scalars = [Var(name, value.dtype) for name, value in operands.items() if isinstance(value, np.generic)]
     program = Program("test", (*arrays, *buffers), (*scalars, *(Var(name, INDEX) for name in values)), tuple(launches))
     arrangement = SimpleNamespace(program=program, values=values, overwritten=frozenset(), schedule="by hand", notes=())
-    common = tuple(operands), arrangement, print_program(legalise(program), CUDA), options, None
+    common = tuple(operands), arrangement, print_program(legalise(program, CUDA), CUDA), options, None
     return CudaPlan(*common, device=0) if CUDA else CpuPlan(*common, most_workers=workers)
 
 
