@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays import foreign, masked, protocol
+from gufunc.arrays import foreign, hooks, masked, protocol
 from gufunc.arrays.exchange import Work, exchange
 from gufunc.arrays.libraries import library_of
 from gufunc.calls.keywords import boolean, split_operands
@@ -70,7 +70,7 @@ class ElementwiseUFunc(GeneralizedUFunc):
         keywords |= {} if outs[0] is None else {"out": outs}
         # Dask's hook would run its own function of the kernel's name.
         if found := [value for value in protocol.overriders((a, b, *outs)) if library_of(value) != "dask"]:
-            return self._hand_over(found, "outer", (a, b), keywords)
+            return hooks.hand_over(found, self, "outer", (a, b), keywords)
         a, b = (value if hasattr(value, "shape") else np.asarray(value) for value in (a, b))
         return self(a.reshape((*a.shape, *[1] * len(b.shape))), b, **keywords)
 
@@ -79,7 +79,7 @@ class ElementwiseUFunc(GeneralizedUFunc):
         others = () if b is None else (b,)
         self._require_inputs("at with a second operand" if others else "at without a second operand", 1 + len(others))
         if found := protocol.overriders((a, indices, *others)):
-            return self._hand_over(found, "at", (a, indices, *others), {})
+            return hooks.hand_over(found, self, "at", (a, indices, *others), {})
         if not hasattr(a, "shape"):
             raise TypeError(f"{self.__name__}.at changes its first argument, which must be an array")
         places = (indices,) if foreign.is_on_device(indices) else ()
@@ -125,7 +125,7 @@ class ElementwiseUFunc(GeneralizedUFunc):
         if len(outs) != 1:
             raise ValueError(f"{self.__name__}.{method} has one output, but out= has {len(outs)} entries")
         if found := protocol.overriders((*inputs, *outs, *extra)):
-            return self._hand_over(found, method, inputs, given | ({} if outs[0] is None else {"out": outs}))
+            return hooks.hand_over(found, self, method, inputs, given | ({} if outs[0] is None else {"out": outs}))
         return self._exchange(method, run, (*inputs, *extra), outs, stream=given.get("stream"))[0]
 
     def _exchange(

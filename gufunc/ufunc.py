@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gufunc import wrapping
-from gufunc.arrays import foreign, jax_arrays, libraries, masked, protocol
+from gufunc.arrays import foreign, hooks, jax_arrays, libraries, masked, protocol
 from gufunc.arrays.exchange import Work, exchange, viewed
 from gufunc.arrays.operand import fingerprint, is_array, is_plain
 from gufunc.calls.call import Call, packed, unpacked
@@ -194,14 +194,10 @@ class GeneralizedUFunc:
         hooked = [value for value in protocol.overriders(inputs + outs) if not libraries.library_of(value)]
         if hooked and "xarray" not in map(libraries.library_of, inputs):
             given = {"out": outs} if any(out is not None for out in outs) else {}
-            return self._hand_over(hooked, "__call__", inputs, keywords | given)
+            return hooks.hand_over(hooked, self, "__call__", inputs, keywords | given)
         if adapter:
             return adapter.call(self, inputs, outs, keywords)
         return self._call_with(self._arguments(inputs, outs, keywords))
-
-    def _hand_over(self, found: list[Any], method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        shown, keywords = libraries.as_shown_to(found, self, keywords)
-        return protocol.override(found, shown, method, inputs, keywords)
 
     def _call_with(self, arguments: Arguments) -> Any:
         has_mask = any(map(masked.is_masked_array, arguments.inputs + arguments.outs))

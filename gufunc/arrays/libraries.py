@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,13 +33,3 @@ def adapter(values: Sequence[Any]) -> Any:
         if (first is not None and library_of(first) != name) or any(map(is_masked_array, values)):
             return None
     return name and load_module(f"gufunc.arrays.{name}")
-
-
-def as_shown_to(overriders: Sequence[Any], ufunc: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The ufunc and the keywords to give to `__array_ufunc__`, which in pandas takes two wrong shortcuts."""
-    if not any(cls.__module__.startswith("pandas") for value in overriders for cls in type(value).__mro__):
-        return ufunc, keywords
-    renamed = copy.copy(ufunc)
-    renamed.__name__ = f"gufunc {ufunc.__name__}"  # for a ufunc called `add` it would run its own addition
-    # Without any keyword it would apply the ufunc to each of a frame's transposed blocks.
-    return renamed, keywords if ufunc.signature is None else {"subok": True} | keywords

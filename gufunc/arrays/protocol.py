@@ -57,3 +57,10 @@ def wrapping_input(inputs: Sequence[Any]) -> Any:
             if priority > highest or (priority == highest and best is None):
                 best, highest = value, priority
     return best
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """For what may be a copy of another library's data, where a kernel's write would be lost."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays import libraries, masked
+from gufunc.arrays import libraries, masked, protocol
 from gufunc.arrays.exchange import viewed
 from gufunc.arrays.operand import NUMBERS, WEAK, describe, is_array, is_plain
 from gufunc.calls.call import packed
@@ -247,7 +247,10 @@ def wrap(alias: Alias) -> LazyArray:
 def plain_view(array: Any) -> Any:
     if is_plain(array):
         return array
-    if masked.is_masked_array(array) or libraries.library_of(array) not in (None, "torch"):
+    # A class that takes over ufuncs has rules of its own, for units, labels or nulls, which fusion would drop.
+    offers_memory = any(hasattr(type(array), name) for name in ("__dlpack__", "__cuda_array_interface__"))
+    has_rules = protocol.overriders([array]) and (isinstance(array, np.ndarray) or not offers_memory)
+    if has_rules or masked.is_masked_array(array) or libraries.library_of(array) not in (None, "torch"):
         raise TypeError(f"a {type(array).__name__} cannot be part of a fused computation; pass a plain array")
     with viewed("lazy", (array,), (), None) as (views, _):
         return views[0].array
