@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.arrays import foreign, streams, tensors
+from gufunc.arrays import foreign, graphs, jax_arrays, streams, tensors
 from gufunc.arrays.foreign import View
-from gufunc.arrays.jax_arrays import is_jax_array
 from gufunc.arrays.operand import is_device_array
 from gufunc.runtime import require_cuda
 
@@ -80,13 +79,17 @@ def viewed(name: str, inputs: Sequence[Any], outs: Sequence[Any], stream: Any) -
         running = streams.running_on(None if first is None else foreign.device_number(first), stream)
     with running as (before, current):
         found = views(before)
-        for view in found:
-            if view.producer is not None:
-                streams.order(view.producer, current)
+        for producer in (view.producer for view in found if view.producer is not None):
+            if graphs.is_capturing(producer) and not graphs.is_capturing(current):
+                raise RuntimeError(
+                    f"{name}: an array's stream is being captured in a graph, but the call would run at once on "
+                    "another stream; pass the captured one as stream="
+                )
+            streams.order(producer, current)
         try:
             yield found, current
         finally:
-            if any(is_jax_array(value) and foreign.is_on_device(value) for value in inputs):
+            if any(jax_arrays.is_jax_array(value) and foreign.is_on_device(value) for value in inputs):
                 current.synchronize()  # JAX cannot donate an array while its export is kept
             else:
                 others = (view for view in found if not (view.producer and streams.same(view.producer, current)))

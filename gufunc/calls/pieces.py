@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from gufunc.arrays import streams
+from gufunc.arrays import graphs, streams
 from gufunc.arrays.memory import cupy
 from gufunc.arrays.operand import describe, fingerprint
 from gufunc.calls.broadcast import match_shapes
@@ -179,7 +179,8 @@ def _send_shared(call: Call, cut: Cut, arrays: list[Any]) -> None:
 @contextlib.contextmanager
 def _lanes(call: Call, count: int) -> Iterator[list[Any]]:
     """For each piece in flight, what puts it on a stream that follows the caller's and is followed by it."""
-    if not call.request.site.cuda or count == 1:
+    # Work on other streams would run at once, and be missing from a graph that is being captured.
+    if not call.request.site.cuda or count == 1 or graphs.is_capturing(cupy().cuda.get_current_stream()):
         yield [contextlib.nullcontext]
         return
     current, lanes = cupy().cuda.get_current_stream(), _streams_of(call.device())

@@ -1,8 +1,12 @@
 """CuPy and Numba arrays, other device arrays, streams, graphs and devices."""
 
+import weakref
+from unittest import mock
+
 import numpy as np
 
 from gufunc import lazy, vectorize
+from gufunc.arrays import jax_arrays
 from gufunc.calls import targets
 from tests.calls.kernels import VV, Case, data, dot, fetched, flip, row_sum, scale, sum_row, take
 from tests.support import EMULATED, TARGET, build, cuda_only, emulator_only
@@ -231,6 +235,23 @@ class Streams(Case):
             x.fill(0)
         theirs.synchronize()
         self.same(got.get(), data(4, 3).sum(-1))
+
+    def test_export_of_a_jax_array_ends_with_the_call(self):
+        """JAX cannot donate an array before that. A DLPack array plays its part."""
+        x, y, exports, imported = Packed(ready(data(4, 3))), ready(data(4, 3)), [], cupy.from_dlpack
+
+        def from_dlpack(value):
+            exports.append(weakref.ref(view := imported(value)))
+            return view
+
+        with (
+            mock.patch.multiple(jax_arrays, is_jax_array=lambda value: value is x, is_sharded=lambda value: False),
+            mock.patch.object(cupy, "from_dlpack", from_dlpack),
+        ):
+            got = dot(y, x)
+        self.assertTrue(cupy.cuda.get_current_stream().done)
+        self.assertEqual([export() for export in exports], [None])
+        self.same(got.get(), np.vecdot(data(4, 3), data(4, 3)))
 
     def test_repeated_call_can_be_captured_in_a_graph(self):
         x, out, stream = ready(data(2, 150_000)), cupy.empty(2), cupy.cuda.Stream(non_blocking=True)

@@ -1,5 +1,7 @@
 """Calls that are captured in a CUDA graph: what they allocate must last, and what cannot be replayed is refused."""
 
+import contextlib
+import io
 from types import SimpleNamespace
 from unittest import mock
 
@@ -7,9 +9,10 @@ import numpy as np
 
 import gufunc
 from gufunc.arrays import streams, tensors
+from gufunc.calls import pieces
 from tests.arrays.test_device import Exported, ready
 from tests.calls.kernels import Case, data, dot, flip, row_sum
-from tests.support import TARGET, cuda_only
+from tests.support import TARGET, cuda_only, needs
 
 if TARGET == "cuda":
     import cupy
@@ -76,6 +79,11 @@ class Graphs(Case):
     def test_copy_that_a_method_makes(self):
         self.check(lambda x: add.reduce(x.T, axis=None), X, np.sum)
 
+    @needs("tqdm")
+    def test_call_in_pieces(self):
+        with contextlib.redirect_stderr(io.StringIO()):
+            self.check(lambda x: row_sum(x, progress=True), X, lambda x: x.sum(-1))
+
     def test_foreign_array_and_given_stream(self):
         self.check(lambda x: row_sum(Exported(x), stream=self.stream.ptr), X.astype("i4"), lambda x: x.sum(-1, "f8"))
 
@@ -91,9 +99,16 @@ class Graphs(Case):
         for place in (ready, unaligned):
             self.check(chain, X, lambda x: (x - x.sum(0)).sum(-1), place)
 
-    def test_host_arrays_are_refused_and_the_capture_goes_on(self):
-        x = ready(X)
-        calls = [lambda: dot(x, X), lambda: row_sum(x, out=np.zeros(4)), lambda: add.reduceat(x, [0, 2])]
+    def test_what_cannot_be_replayed_is_refused_and_the_capture_goes_on(self):
+        x, other = ready(X), cupy.cuda.Stream(non_blocking=True)
+        self.enterContext(mock.patch.object(pieces, "PIECE_BYTES", 2400))
+        calls = [
+            lambda: dot(x, X),
+            lambda: dot(x[0], data(200, 3)),
+            lambda: row_sum(x, out=np.zeros(4)),
+            lambda: add.reduceat(x, [0, 2]),
+            lambda: row_sum(x, stream=other),
+        ]
 
         def work():
             for call in calls:

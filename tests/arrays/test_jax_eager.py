@@ -160,6 +160,12 @@ class Sharded(OnJaxDevice):
         self.assertRaisesRegex(ValueError, "negative lead", checked, -x)
         self.assertEqual((is_donated(scale(x, 2.0)), is_donated(x)), (True, True))
 
+    def test_traced_calls(self):
+        x, rows = self.sharded("a"), jax.P("a")
+        each = jax.shard_map(lambda x: scale(x, 2.0), mesh=self.mesh, in_specs=rows, out_specs=rows)
+        self.check(jax.jit(each)(x), 2 * X, "a")
+        self.same_in_jax(jax.jit(lambda x: scale(x, 2.0))(x), 2 * X)
+
     def test_result_is_on_the_device_of_the_first_array(self):
         first, second = (jax.device_put(X, device) for device in jax.devices()[1:3])
         for got in (scale(first, 1.0), add(first, second), add.reduce(first)):
