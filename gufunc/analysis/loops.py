@@ -98,8 +98,7 @@ def _parallel(loop: For, live: set[Var], buffers: Mapping[str, Buffer], facts: F
     if hazardous := [match for match in matches if match.hazardous]:
         _refuse_redo(loop, hazardous, flow, bool(cells))
     body = with_additions(body, [match.code for match in matches])
-    for element, cell in cells.items():
-        body = binned(next(match for match in matches if cell in match.fold.state), element, body, buffers)
+    body, matches = binned(replace(loop, body=body), matches, cells, buffers, facts)
     verdict = Verdict(
         loop,
         _kind(matches),

@@ -1,4 +1,4 @@
-"""LLVM for what is no arithmetic: memory, vector accesses, shuffles, barriers and unrolling."""
+"""LLVM for what is no arithmetic: memory, vector accesses, atomics, shuffles, barriers and unrolling."""
 
 from __future__ import annotations
 
@@ -90,6 +90,12 @@ def copy(
     else:
         for k in range(width):
             builder.store(builder.extract_element(value, I32(k)), cell(to, k))
+
+
+def atomic(builder: ir.IRBuilder, operation: str, pointer: ir.Value, value: ir.Value, dtype: np.dtype) -> None:
+    """It orders no other access: barriers do that."""
+    unsigned = dtype.kind == "u" and operation in ("min", "max")
+    builder.atomic_rmw("u" * unsigned + operation.removeprefix("bit"), pointer, value, "monotonic")
 
 
 def shuffle(name: str, value: Value, lane: Value, mask: Value) -> Value:

@@ -68,6 +68,7 @@ def _common(flavour: Flavour) -> dict[str, Any]:
     pure("from_float16", 1, casts.from_float16, FLOAT32)
     pure("from_bfloat16", 1, casts.from_bfloat16, FLOAT32)
     names.update({name: _copy(name, wide, flavour) for name, wide in COPIES.items()})
+    names.update({f"atomic_{operation}": _atomic(operation) for operation in ops.ATOMIC})
     synchronise = hardware.barrier if flavour.cuda else lambda *_: None
     names["sync_block"], names["sync_warp"] = (
         _action("sync_block", 0, synchronise),
@@ -157,6 +158,16 @@ def _copy(name: str, wide: tuple[bool, bool], flavour: Flavour) -> Any:
         return types.void, emit
 
     return _define(name, 5, define, prefer_literal=True)
+
+
+def _atomic(operation: str) -> Any:
+    def define(*kinds: types.Type) -> Any:
+        def emit(builder: Any, target: Any, offset: Any, value: Any) -> None:
+            hardware.atomic(builder, operation, builder.gep(target, [offset]), value, DTYPES[kinds[0].dtype])
+
+        return types.void, emit
+
+    return _define(f"atomic_{operation}", 3, define)
 
 
 def _reporter(flavour: Flavour, emit: Callable[..., None]) -> Any:

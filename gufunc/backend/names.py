@@ -29,6 +29,7 @@ RESERVED = frozenset(
     [
         *keyword.kwlist,
         *ops.ALL,
+        *(f"atomic_{name}" for name in ops.ATOMIC),
         *ZEROS,
         *(prefix + type_name(dtype) for dtype in NUMBERS for prefix in ("", "as_", "private_", "shared_")),
         *(prefix + name for name in HALVES for prefix in ("to_", "from_")),

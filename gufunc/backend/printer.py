@@ -122,6 +122,9 @@ class _Printer:
             case nodes.Assign(var, value):
                 yield f"{self.names[var.name]} = {self._text(value)}"
                 self.assigned.add(var.name)
+            case nodes.Atomic(buffer, index, value, operation):
+                place = f"{self._buffer(buffer, written=True)}, {self.expression.offset(index)}"
+                yield f"atomic_{operation}({place}, {self._text(value)})"
             case nodes.Store(buffer, index, value):
                 stored = call("uint8", self.expression(value)) if value.dtype == BOOL else self.expression(value)
                 yield f"{self._buffer(buffer, written=True)}[{self.expression.offset(index)}] = {stored.text}"

@@ -88,6 +88,8 @@ class _Machine:
         match statement:
             case nodes.Assign(var, value):
                 self.variables[var.name] = self.value(value)
+            case nodes.Atomic(buffer, index, value, operation):
+                self._execute(nodes.Store(buffer, index, ops.op(operation, Load(buffer, index, value.dtype), value)))
             case nodes.Store(buffer, index, value):
                 self.arrays[buffer][self._element(buffer, index)] = self.value(value)
             case nodes.If(test, then, orelse):

@@ -92,6 +92,13 @@ class Store(Statement):
 
 
 @dataclass(frozen=True)
+class Atomic(Store):
+    """Stores `operation(element, value)` in one indivisible step, so that many threads may update one integer."""
+
+    operation: str  # one of `ops.ATOMIC`
+
+
+@dataclass(frozen=True)
 class If(Statement):
     test: Expr
     then: Body
@@ -103,13 +110,15 @@ class Bins:
     """Makes a fold one of `count` like folds, of which each iteration picks some by index.
 
     The loop's body keeps the k-th state variable in `buffers[k]`. Between loops, bin `counter` has it in `storage[k]`,
-    or starts from that value if it is a constant.
+    or starts from that value if it is a constant. Where `atomic` is set, the body touches them only by that `Atomic`.
     """
 
     buffers: tuple[str, ...]
     count: Expr
     counter: Var
     storage: tuple[Load | Const, ...]
+    atomic: str | None = None
+    word: np.dtype | None = None  # of 32 or 64 bits, which holds what the atomics of the whole loop leave in a bin
 
 
 @dataclass(frozen=True)

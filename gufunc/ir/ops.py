@@ -53,6 +53,9 @@ INDEXING = frozenset("wrap iadd isub imul idiv imod".split())
 SHUFFLES = frozenset("shuffle_xor shuffle_up shuffle_from".split())
 HARDWARE = frozenset({"thread", "block"}) | SHUFFLES
 
+# What an `Atomic` statement may do. On integers, the order of such updates cannot show.
+ATOMIC = frozenset("add min max bitand bitor bitxor".split())
+
 ALL = ARITHMETIC | BITWISE | MATH | COMPARISONS | PREDICATES | LAZY | BLEND | CONVERSIONS | INDEXING | HARDWARE
 
 TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)

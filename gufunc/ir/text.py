@@ -93,6 +93,8 @@ def _statement(statement: Stmt) -> str:
     match statement:
         case nodes.Assign(var, value):
             return f"{var.name} = {text(value)}"
+        case nodes.Atomic(buffer, index, value, operation):
+            return f"atomic {operation}({buffer}[{_listed(index)}], {text(value)})"
         case nodes.Store(buffer, index, value):
             return f"{buffer}[{_listed(index)}] = {text(value)}"
         case If():

@@ -46,6 +46,7 @@ _ALLOWED_IN: dict[str, set[Dialect]] = {
     **dict.fromkeys(("step", "unroll", "Copy", "thread", "block", "PRIVATE", "WORKSPACE"), _SCHEDULED),
     **dict.fromkeys(("Barrier", *ops.SHUFFLES, "SHARED"), {Dialect.SCHEDULED, Dialect.CUDA}),
     "blend": _SCHEDULED,
+    "Atomic": {Dialect.MARKED, Dialect.SCHEDULED, Dialect.CUDA},
     "SCRATCH": set(Dialect) - _PROGRAMS,
 }
 _WIDEST_COPY = 16  # bytes
@@ -187,6 +188,8 @@ class _Verifier:
                 self._changes(buffer)
                 self._expression(walk.target(statement))
                 self._expression(value)
+                if isinstance(statement, nodes.Atomic):
+                    self._atomic(statement)
             case nodes.If(test, then, orelse):
                 self._require(test, BOOL, "the test")
                 self._body(then + orelse, scope)
@@ -267,6 +270,13 @@ class _Verifier:
                 needed = sum(1 + 2 * rank for rank in ranks) if self.dialect in _PROGRAMS else 0
         if len(effect.args) != needed:
             self._fail(f"the effect has {len(effect.args)} arguments, and needs {needed}")
+
+    def _atomic(self, atomic: nodes.Atomic) -> None:
+        dtype = atomic.value.dtype
+        if atomic.operation not in ops.ATOMIC or dtype.kind not in "biu":
+            self._fail(f"there is no atomic {atomic.operation} of {dtype}")
+        if self.dialect is Dialect.CUDA and dtype.itemsize < 4:
+            self._fail("the hardware's atomics have 32 or 64 bits")
 
     def _copy(self, copy: nodes.Copy) -> None:
         self._changes(copy.target)

@@ -18,6 +18,7 @@ from gufunc.transform.streams import MOST_ELEMENTS
 _COMPILED_IN = frozenset({0, 1, 2, 3, 4, 8, 16})
 _LEAST = 5  # of the other sizes
 _LARGEST_CLASS = 2**14  # no longer row fits in registers
+_LONG = 2**28  # up to here, a count of a row's elements has bits to spare in 32
 _UNBOUNDED = 2**48
 
 
@@ -101,7 +102,7 @@ def _size_class(var: Var, value: int, opaque: bool) -> SizeClass:
         return SizeClass(var, 0, _UNBOUNDED, 1)
     if value in _COMPILED_IN:
         return SizeClass(var, value, value, 1)
-    most = 1 << (value - 1).bit_length() if value <= _LARGEST_CLASS else _UNBOUNDED
+    most = 1 << (value - 1).bit_length() if value <= _LARGEST_CLASS else _LONG if value <= _LONG else _UNBOUNDED
     return SizeClass(var, _LEAST, most, 1 if value % MOST_ELEMENTS else MOST_ELEMENTS)
 
 

@@ -14,6 +14,7 @@ from gufunc.ir.evaluate import evaluate
 from gufunc.ir.nodes import Body, Expr, Fold, For, If, Load, Space, Stmt, Store, Var, While
 from gufunc.schedule.geometry import Machine
 from gufunc.schedule.prepare import PreparedKernel
+from gufunc.transform.bins import atomic_layout
 from gufunc.transform.jam import can_jam
 from gufunc.transform.memory import WARP, Memory, volume
 from gufunc.transform.parallelise import nest
@@ -25,7 +26,7 @@ _SCATTERED = {True: 32, False: 8}  # an access whose lanes each touch a cache li
 _STAGED = 4  # one that passes through a shared tile
 _MERGE = {True: 30, False: 8}  # combining a fold's lanes
 _SCAN = 12  # for each iteration of a scan
-_BIN = 6  # clearing a private bin and merging it
+_BIN = 6  # clearing a bin and merging it
 _JOINED = 10  # recovering the counters of a collapsed nest
 _UNKNOWN_TRIPS = 32
 
@@ -109,7 +110,8 @@ class Estimator:
         for depth, inner in enumerate(loops, 1):
             trips *= self.trips(inner)
             each = self._serial(inner.body, inner.counter) + _JOINED * (depth - 1) + _SCAN * any(f.scan for f in folds)
-            cost = math.ceil(trips / lanes) * each + _MERGE[self.machine.cuda] * len(folds) + _BIN * self.bins(folds)
+            merging = _MERGE[self.machine.cuda] * len(folds) + _BIN * self.bins(folds, lanes)
+            cost = math.ceil(trips / lanes) * each + merging
             options.append(Estimate(cost, {loop.counter: depth}, {loop.counter: trips}))
         if options and top and outermost:
             return options[-1]
@@ -121,14 +123,24 @@ class Estimator:
         """Whether `lanes` can share a loop with these folds."""
         if not any(fold.scan or fold.bins for fold in folds):
             return True
-        if not self.machine.cuda or lanes > WARP:
+        atomic = [fold.bins for fold in folds if fold.bins and fold.bins.atomic]
+        if not self.machine.cuda or not all(atomic_layout(bins, lanes, self.memory.facts) for bins in atomic):
+            return False
+        folds = tuple(fold for fold in folds if fold.scan or (fold.bins and not fold.bins.atomic))
+        if folds and lanes > WARP:
             return False
         rooms = {fold: self.memory.facts.ceiling(fold.bins.count) for fold in folds if fold.bins}
         size = sum((room or 0) * (lanes + 1) * var.dtype.itemsize for fold, room in rooms.items() for var in fold.state)
         return not rooms or (lanes > 1 and None not in rooms.values() and size <= self.machine.shared_bytes)
 
-    def bins(self, folds: tuple[Fold, ...]) -> int:
-        return sum(self.value(fold.bins.count) or 0 for fold in folds if fold.bins)
+    def bins(self, folds: tuple[Fold, ...], lanes: int) -> float:
+        """How many cells of bins each of `lanes` clears and merges."""
+        cells = 0.0
+        for bins in (fold.bins for fold in folds if fold.bins):
+            count = self.value(bins.count) or 0
+            room, copies = bins.atomic and atomic_layout(bins, lanes, self.memory.facts) or (count, lanes)
+            cells += min(count, room) * copies / lanes
+        return cells
 
     def _serial(self, body: Body, across: Var | None) -> float:
         return sum(self._statement(statement, across) for statement in body)

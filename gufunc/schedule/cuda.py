@@ -31,6 +31,7 @@ _CHUNK_ITERATIONS = 128  # for each lane: enough to hide the cost of combining
 _CHUNK_COST = 640  # instructions for each lane, where an iteration is costly
 _ACROSS_COST = 192  # the same across rows, where a chunk is one thread and has no lanes to combine
 _FEWEST_CHUNKS = 3
+_MOST_BINS = 16  # for each lane: with more, shared memory would limit the threads on a multiprocessor
 _LANES_ADVANTAGE = 2  # over a thread for each row at equal cost: lanes need no shared memory and overlap their loads
 # Height, width and the side of a thread's cells, largest first, for two maps around a loop and for one.
 _TILES = (64, 64, 4), (32, 32, 4), (16, 32, 2), (16, 16, 2)
@@ -162,7 +163,7 @@ class CudaChooser(Chooser):
 
     @functools.cached_property
     def _most_lanes(self) -> int:
-        """Scans and bins stay within a warp, and many bins fit in shared memory only for fewer lanes."""
+        """Scans and private bins stay within a warp, and many such bins fit in shared memory only for fewer lanes."""
         counters = {**self.estimator.shared(2).depths, **self.estimator.shared(WARP).depths}
         folds = [self.kernel.verdicts[counter].folds for counter in counters]
         return next(n for n in (_MOST_LANES, WARP, 16, 8, 4, 2) if all(self.estimator.fits(each, n) for each in folds))
@@ -174,6 +175,8 @@ class CudaChooser(Chooser):
         if span >= _SHORT and any(widest(loop, self.memory, self.memory.facts) == 1 for loop in parallel):
             lanes = max(lanes, WARP)  # without wide accesses, fewer lanes would use only part of each sector
         while self.rows * lanes < self.busy and span > 16 * lanes and lanes < _BLOCK:
+            lanes *= 2
+        while lanes < min(_BLOCK, self._most_lanes) and self._bins(Schedule(Kind.LANES, lanes)) > _MOST_BINS:
             lanes *= 2
         if self._team(_MOST_LANES).holds:
             while span > lanes * MOST_HELD and lanes < _MOST_LANES:
@@ -200,12 +203,14 @@ class CudaChooser(Chooser):
         across = schedule.kind == Kind.ACROSS  # its estimate would count coalesced accesses as scattered
         by_cost = self.estimator.alone() / _ACROSS_COST if across else self._estimate(schedule).cost / _CHUNK_COST
         wanted = min(each, max(each / _CHUNK_ITERATIONS, by_cost))
-        bins = sum(
-            self.estimator.bins(self.kernel.verdicts[counter].folds) for counter in self._estimate(schedule).depths
-        )
-        wanted = min(wanted, each / max(1, 2 * bins))  # a chunk clears and merges every bin
+        wanted = min(wanted, each / max(1, 2 * self._bins(schedule)))  # a chunk clears and merges every bin
         filling = 4 * self.busy / (self.rows * schedule.lanes)
         return max(_FEWEST_CHUNKS, round(min(wanted, filling)))
+
+    def _bins(self, schedule: Schedule) -> float:
+        """The cells of bins that each lane clears and merges."""
+        verdicts = (self.kernel.verdicts[counter] for counter in self._estimate(schedule).depths)
+        return sum(self.estimator.bins(verdict.folds, schedule.lanes) for verdict in verdicts)
 
     def _time(self, cost: float, lanes: int) -> float:
         return cost * max(1, self.rows * lanes / self.busy)

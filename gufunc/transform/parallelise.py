@@ -8,9 +8,11 @@ from dataclasses import replace
 from gufunc.analysis.loops import Verdict, position
 from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus, times
+from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import INDEX, Body, For, Stmt, Var
 from gufunc.ir.ops import const, op
 from gufunc.ir.passes import Dialect, compiler_pass
+from gufunc.transform.simplify import reduced
 
 
 def nest(loop: For, verdicts: Mapping[Var, Verdict]) -> list[For]:
@@ -22,10 +24,14 @@ def nest(loop: For, verdicts: Mapping[Var, Verdict]) -> list[For]:
         case (For() as inner,) if not walk.loads(inner.start, inner.stop):
             deeper = nest(inner, verdicts)
             bounds = walk.variables(*(bound for part in deeper for bound in (part.start, part.stop)))
-            binned = any(fold.bins for part in (loop, *deeper) for fold in verdicts[part.counter].folds)
-            if not binned and not bounds & walk.assigned((loop,)):
+            keeps_bins = all(_binned(verdicts[part.counter]) <= _binned(verdict) for part in deeper)
+            if keeps_bins and not bounds & walk.assigned((loop,)):
                 return [loop, *deeper]
     return [loop]
+
+
+def _binned(verdict: Verdict) -> set[str]:
+    return walk.binned((verdict.parallel,) if verdict.parallel else ())
 
 
 @compiler_pass(Dialect.MARKED)
@@ -52,7 +58,7 @@ def _collapsed(outer: For) -> For:
     (inner,) = outer.body
     assert isinstance(inner, For)
     both = Var(f"{inner.counter.name}.joined", INDEX)
-    rows, columns = (op("max", minus(loop.stop, loop.start), 0) for loop in (outer, inner))
+    rows, columns = (reduced(op("max", minus(loop.stop, loop.start), 0), Facts()) for loop in (outer, inner))
     row = op("idiv", both, op("max", columns, 1))
     counters = {
         outer.counter: plus(outer.start, row),

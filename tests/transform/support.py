@@ -24,6 +24,7 @@ from gufunc.ir.nodes import Space
 from gufunc.ir.passes import Dialect
 from gufunc.ir.text import text
 from gufunc.ir.verify import verify
+from gufunc.schedule.arrange import arrange
 from gufunc.schedule.classes import classify, facts_of
 from gufunc.schedule.operands import bind_operands
 from gufunc.schedule.prepare import Rounding, prepare
@@ -48,7 +49,8 @@ class Row:
         self.kernel, cores = planning.lowered(function, layout, dtypes)
         self.rows, self.sizes = rows, {name: sizes.get(name, LENGTH) for core in cores for name in core}
         self.shapes = [tuple(self.sizes[name] for name in core) for core in cores]
-        self.call, self.values = classify(self.kernel, planning.geometry(cores, rows, self.sizes))
+        self.geometry = planning.geometry(cores, rows, self.sizes)
+        self.call, self.values = classify(self.kernel, self.geometry)
         self.body, self.facts = self.kernel.body, facts_of(self.call.sizes)
         self.buffers = {buffer.name: buffer for buffer in self.kernel.buffers}
 
@@ -127,6 +129,15 @@ class PassTest(unittest.TestCase):
         program = row.builder.program(row.kernel.name, launches, dict(sizes))
         verify(program, Dialect.CUDA if any(launch.threads > 1 for launch in launches) else Dialect.CPU)
         values = row.values | {name.replace("_", "."): value for name, value in parameters.items()}
+        return self._check_program(row, program, values, operands)
+
+    def check_schedule(self, row, schedule, operands=None):
+        """The same for the program that a CUDA schedule makes of a `lowered` row."""
+        found = arrange(row.kernel, row.geometry, planning.H100, schedule=schedule)
+        verify(found.program, Dialect.CUDA)
+        return self._check_program(row, found.program, found.values, operands)
+
+    def _check_program(self, row, program, values, operands):
         given = operands or row.operands()
         wanted, _ = _by_the_kernel(row, given)
         for backwards in False, True:
