@@ -10,20 +10,17 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
-from numba.core import bytecode, cgutils, compiler, funcdesc, interpreter, lowering, serialize, typed_passes
+from numba.core import bytecode, compiler, funcdesc, interpreter, lowering, serialize, typed_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.environment import Environment, lookup_environment
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.targetconfig import ConfigStack
 
-from gufunc.backend import effects, native, translate
+from gufunc.backend import native, translate
+from gufunc.backend.entry import add_entry
 from gufunc.backend.listing import LaunchFunction, Listing
-from gufunc.backend.values import EXACT, I64, OBJECT, VOID, Flavour, call
-
-# NumPy's ABI puts an array's data pointer, and a scalar's value, straight after the object's header.
-FIRST_FIELD = object.__basicsize__
-TUPLE_ITEMS = tuple.__basicsize__
+from gufunc.backend.values import EXACT, Flavour
 
 with global_compiler_lock:  # Numba finishes its own import here, which an interrupt must not cut short
     cpu_target.target_context.refresh()
@@ -91,10 +88,10 @@ def _lowered(
     """Numba's library of what the launches call, and a module for each launch."""
     context = cpu_target.target_context
     library = context.codegen().create_library(symbol)
-    names, modules = translate.define(listing, Flavour(cuda=False), run_row), []
+    names, modules = translate.define(listing, Flavour(cuda=False, fastmath=bool(fastmath)), run_row), []
     for k, function in enumerate(listing.functions):
         body = _lower(names[function.name], function, library, fastmath)
-        _add_entry(f"{symbol}_{k}", body, function, context if run_row else None)
+        add_entry(f"{symbol}_{k}", body, function, context if run_row else None)
         modules.append(body.llvm.module)
     return library, modules
 
@@ -108,17 +105,18 @@ def _lower(
     context = compiler._make_subtarget(cpu_target.target_context, flags)
     context.refresh()
     kinds, typing = translate.signature(function), translate.CachingTypingContext(cpu_target.typing_context)
+    result = types.none if function.span is None else types.int64
     with ConfigStack().enter(flags), context.push_code_library(library):
         identity = bytecode.FunctionIdentity.from_function(python)
         code = interpreter.Interpreter(identity).interpret(bytecode.ByteCode(identity))
-        typed = typed_passes.type_inference_stage(typing, context, code, kinds, types.none)
+        typed = typed_passes.type_inference_stage(typing, context, code, kinds, result)
         description = funcdesc.PythonFunctionDescriptor.from_specialized_function(
             code, *typed[:3], mangler=context.mangler, inline=False, noalias=False, abi_tags=()
         )
         lowerer = _Lowerer(context, library, description, code, metadata={})
         lowerer.lower_normal_function(description)
     _set_fastmath_flags(lowerer.function, ["fast"] if fastmath is True else sorted(fastmath or ()))
-    return translate.finished(lowerer.function, kinds, context.call_conv)
+    return translate.finished(lowerer.function, kinds, context.call_conv, result)
 
 
 def _set_fastmath_flags(function: ir.Function, flags: list[str]) -> None:
@@ -127,47 +125,3 @@ def _set_fastmath_flags(function: ir.Function, flags: list[str]) -> None:
         for instruction in block.instructions:
             if instruction.opname in ("fadd", "fsub", "fmul", "fdiv") and not instruction.name.startswith(EXACT):
                 instruction.flags = flags
-
-
-def _add_entry(name: str, body: translate.Lowered, function: LaunchFunction, raising: Any) -> None:
-    """`raising` is Numba's context if the body can raise Numba's own exceptions."""
-    entry = ir.Function(body.llvm.module, ir.FunctionType(OBJECT, [OBJECT, OBJECT]), name)
-    builder = ir.IRBuilder(entry.append_basic_block())
-    items = _field(builder, entry.args[1], TUPLE_ITEMS, OBJECT)
-
-    def item(position: ir.Value) -> ir.Value:
-        return builder.load(builder.gep(items, [position]))
-
-    first, stop, worker = (call(builder, "PyLong_AsLongLong", I64, [item(I64(k))]) for k in (1, 2, 3))
-    positions = builder.load(_field(builder, item(I64(0)), FIRST_FIELD, I64.as_pointer()))
-    arguments = []
-    for k, kind in enumerate(body.types[:-2]):
-        model = cpu_target.target_context.data_model_manager[kind]
-        holder = item(builder.add(builder.load(builder.gep(positions, [I64(k)])), I64(4)))
-        arguments.append(
-            model.from_data(builder, builder.load(_field(builder, holder, FIRST_FIELD, model.get_data_type())))
-        )
-    _mark_exclusive(body.llvm, function)
-    state = call(builder, "PyEval_SaveThread", OBJECT, [])
-    with cgutils.for_range(builder, stop, first) as loop:
-        status = body.call(builder, [*arguments, worker, loop.index])
-        if raising:
-            with cgutils.if_unlikely(builder, status.is_error):
-                call(builder, "PyEval_RestoreThread", VOID, [state])
-                body.convention.raise_error(builder, raising.get_python_api(builder), status)
-                builder.ret(OBJECT(None))
-    call(builder, "PyEval_RestoreThread", VOID, [state])
-    with builder.if_then(effects.python_failed(builder)):
-        builder.ret(OBJECT(None))
-    builder.ret(call(builder, "PyLong_FromLongLong", OBJECT, [stop]))
-
-
-def _mark_exclusive(body: ir.Function, function: LaunchFunction) -> None:
-    pointers = [parameter for parameter in body.args[2:] if isinstance(parameter.type, ir.PointerType)]
-    for parameter, argument in zip(pointers, (argument for argument in function.arguments if argument.pointer)):
-        if argument.exclusive:
-            parameter.add_attribute("noalias")
-
-
-def _field(builder: ir.IRBuilder, instance: ir.Value, offset: int, kind: ir.Type) -> ir.Value:
-    return builder.bitcast(builder.gep(instance, [I64(offset)]), kind.as_pointer())

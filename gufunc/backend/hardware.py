@@ -134,6 +134,11 @@ def mark_unrolled(builder: ir.IRBuilder) -> None:
     builder.or_(I32(0), I32(0), name=UNROLL)
 
 
+def keep_scalar(builder: ir.IRBuilder) -> None:
+    """Keeps LLVM from vectorising the loop in hand. Under fast-math, vectors and their remainder may round apart."""
+    builder.asm(ir.FunctionType(VOID, []), "", "", [], side_effect=True)
+
+
 def annotate(function: ir.Function) -> None:
     """Tell LLVM what Numba cannot: that addresses stay in bounds, and which loops to unroll."""
     repeats = _back_edges(function)

@@ -77,6 +77,7 @@ def _common(flavour: Flavour) -> dict[str, Any]:
     names.update({name: _zero(name, *kind, flavour) for name, kind in ZEROS.items()})
     names["address"] = _address(flavour)
     names["unroll"] = _action("unroll", 0, hardware.mark_unrolled)
+    names["next_task"] = _action("next_task", 0, hardware.keep_scalar if flavour.fastmath else lambda _: None)
     names["fail"], names["show"] = _fail(flavour), _show_on_cpu(flavour)
     return names
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,16 @@ class LaunchFunction:
     arguments: tuple[Argument, ...]
     threads: int
     resident: int
+    # For the CPU's tasks of unknown cost: the argument that says how many to run. The function returns the next one.
+    span: int | None = None
+
+
+class Unfinished(enum.IntEnum):
+    """What the CPU's entry point of a launch with a `span` does about the tasks that its time does not suffice for."""
+
+    RETURN = 0  # returns the first of them
+    RESUME = 1  # calls `frame[0](first of them, all its own arguments)`
+    SKIP = 2  # makes that call without running any task
 
 
 @dataclass(frozen=True)

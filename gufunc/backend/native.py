@@ -1,8 +1,10 @@
 """Loads CPU code into the process, without Numba.
 
 The entry point of a launch is the built-in function `run(positions, first, stop, worker, *frame)`. It releases the
-GIL and runs the tasks from `first` up to `stop`. The frame holds NumPy arrays, of any rank, order and flags, and NumPy
+GIL, runs the tasks from `first` on, and returns the number of the first that it did not run. That is `stop`, unless the
+tasks are of unknown cost and used up their time. The frame holds NumPy arrays, of any rank, order and flags, and NumPy
 scalars. `positions` is an int64 array that says where in the frame each of the printed function's arguments is.
+For tasks of unknown cost it ends with a value of `listing.Unfinished`.
 """
 
 from __future__ import annotations

@@ -23,9 +23,13 @@ from gufunc.backend.stores import stores_through
 from gufunc.frontend import Captured
 from gufunc.frontend.interface import Parameter
 from gufunc.interrupts import load_module
+from gufunc.ir import ops
 from gufunc.options import Options
 
 Jit = Callable[[Callable[..., Any]], Any]
+
+# LLVM's intrinsics, Numba's allocator, its helpers but for those of random numbers and of Python, and C's mathematics.
+STATELESS = re.compile(rf"llvm\..*|NRT_.*|numba_(?!.*(random|rnd|gil)).*|({'|'.join(sorted(ops.MATH))}|pow|fabs)f?")
 
 
 def jitted(captured: Captured, options: Options) -> Any:
@@ -64,7 +68,14 @@ def infer(row: RowFunction, options: Options) -> Typing:
         raise row.refusal("it returns a value, which would be lost", "Store the value in the output: out[0] = ...")
     found = _returned_dtypes(row, returned) if row.returns else [None] * len(outputs)
     dtypes = [each.dtype for each in inputs] + [d if o.dtype is None else o.dtype for o, d in zip(outputs, found)]
-    return Typing(tuple(map(np.dtype, dtypes)), positions)
+    return Typing(tuple(map(np.dtype, dtypes)), positions, _shares_nothing(function))
+
+
+def _shares_nothing(function: Any) -> bool:
+    """Whether the compiled function calls only what is known to keep no state, so that threads may share its rows."""
+    libraries = [result.library for result in function.overloads.values()]
+    called = (each.name for library in libraries for each in library._final_module.functions if each.is_declaration)
+    return all(map(STATELESS.fullmatch, called)) and not any(library.has_dynamic_globals for library in libraries)
 
 
 def for_cpu(row: RowFunction, options: Options, tag: str) -> Any:
@@ -112,7 +123,11 @@ def _extreme(beats: str) -> Callable[..., Any]:
 def _cpu_jit(options: Options) -> Jit:
     fastmath = set(options.fastmath) if isinstance(options.fastmath, frozenset) else options.fastmath
     return numba.njit(  # type: ignore[no-any-return]
-        error_model="numpy", fastmath=fastmath, boundscheck=options.boundscheck, no_cpython_wrapper=True
+        error_model="numpy",
+        fastmath=fastmath,
+        boundscheck=options.boundscheck,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
     )
 
 

@@ -12,6 +12,7 @@ from gufunc.backend.listing import ERRORS, PRINTER, Argument, EffectSite, Launch
 from gufunc.backend.names import Names, type_name
 from gufunc.ir import nodes, ops
 from gufunc.ir.nodes import BOOL, Body, Buffer, Const, Expr, Launch, Program, Space, Stmt, Var
+from gufunc.transform.tasks import NEXT, SPAN, SPANNED
 
 COPIES = {(False, False): "copy", (True, False): "copy_in", (False, True): "copy_out", (True, True): "copy_private"}
 
@@ -68,8 +69,10 @@ class _Printer:
             *(f"    {self.names[buffer.name]} = {self._declaration(buffer)}" for buffer in declared),
             *(f"    {self.names[var.name]} = {constant(0, var.dtype).text}" for var in zeroed),
             *body,
+            *([f"    return {self.names[NEXT]}[0]"] if NEXT in self.used else []),
         ]
-        return "\n".join(lines) + "\n", LaunchFunction(name, arguments, launch.threads, launch.resident)
+        span = next((k for k, argument in enumerate(arguments) if argument.name == SPAN.name), None)
+        return "\n".join(lines) + "\n", LaunchFunction(name, arguments, launch.threads, launch.resident, span)
 
     def _arguments(self) -> tuple[Argument, ...]:
         pointers = [
@@ -172,6 +175,8 @@ class _Printer:
         yield from self._optional((*loop.body, step))[0]
         if loop.unroll:
             yield "    unroll()"
+        if loop.counter == SPANNED:
+            yield "    next_task()"
 
     def _effect(self, effect: nodes.Effect) -> str:
         action, args = effect.action, effect.args

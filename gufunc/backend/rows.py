@@ -17,6 +17,7 @@ THAWED = "gufunc.captured"  # the module that a captured function claims to come
 class Typing(NamedTuple):
     dtypes: tuple[np.dtype, ...]
     written_inputs: frozenset[int]
+    independent: bool  # its rows share no state, such as random numbers or standard output
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class RowFunction:
     interface: Interface
     reason: str  # why it did not lower, with the line
     contiguous: tuple[bool, ...]  # for each operand, whether a row lies in C order without gaps
+    independent: bool = False  # see `Typing`
 
     @property
     def returns(self) -> bool:

@@ -30,10 +30,11 @@ class Lowered(NamedTuple):
     llvm: ir.Function
     types: tuple[types.Type, ...]
     convention: Any
+    result: types.Type
 
     def call(self, builder: ir.IRBuilder, arguments: list[ir.Value]) -> Any:
-        """Returns the status, which says whether the function raised."""
-        return self.convention.call_function(builder, self.llvm, types.none, self.types, arguments)[0]
+        """Returns the status, which says whether the function raised, and its result."""
+        return self.convention.call_function(builder, self.llvm, self.result, self.types, arguments)
 
 
 class CachingTypingContext:
@@ -77,9 +78,11 @@ def signature(function: LaunchFunction) -> tuple[types.Type, ...]:
     return (*map(intrinsics.argument_type, function.arguments), types.int64, types.int64)
 
 
-def finished(llvm: ir.Function, kinds: tuple[types.Type, ...], convention: Any) -> Lowered:
+def finished(
+    llvm: ir.Function, kinds: tuple[types.Type, ...], convention: Any, result: types.Type = types.none
+) -> Lowered:
     """Makes a function ready to be inlined into the entry point that calls it."""
     hardware.annotate(llvm)
     llvm.linkage = "internal"
     llvm.attributes.add("alwaysinline")
-    return Lowered(llvm, kinds, convention)
+    return Lowered(llvm, kinds, convention, result)

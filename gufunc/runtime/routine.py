@@ -169,7 +169,9 @@ class Routine:
         typed = tuple(
             dataclasses.replace(each, dtype=dtype) for each, dtype in zip(outputs, typing.dtypes[len(inputs) :])
         )
-        self._row = dataclasses.replace(row, interface=dataclasses.replace(self.interface, outputs=typed))
+        self._row = dataclasses.replace(
+            row, interface=dataclasses.replace(self.interface, outputs=typed), independent=typing.independent
+        )
         self._adopt(opaque.kernel(self._row, typing))
         self.cuda_obstacle = reason
 

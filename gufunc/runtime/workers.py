@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import os
 import queue
 import threading
@@ -12,6 +13,8 @@ from typing import Any
 VARIABLES = ("GUFUNC_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
 BATCH_SECONDS = 0.01  # batches grow while they take less: Ctrl-C is seen between two
 GROWTH = 4
+
+Run = Callable[..., Any]
 
 
 def count() -> int:
@@ -27,39 +30,71 @@ def count() -> int:
     return available
 
 
-def share(run: Callable[..., object], tasks: int, workers: int, frame: tuple[Any, ...]) -> None:
-    """Calls `run(first, stop, worker, *frame)` on ranges that cover the tasks. One worker takes them in order."""
-    workers = min(workers, tasks)
+def share(run: Run, tasks: int, workers: int, frame: tuple[Any, ...], first: int = 0) -> None:
+    """Calls `run(first, stop, worker, *frame)` until the tasks from `first` on are done.
+
+    `run` returns the task at which it stopped. If it raises, the caller gets the error of the lowest range. One worker
+    takes the tasks in order.
+    """
+    workers = min(workers, tasks - first)
     if workers < 1:
         return
-    job = _Job(run, tasks, workers, frame)
+    job = _Job(run, range(first, tasks), workers, frame)
     try:
         _pool.invite(job, workers - 1)
         job.work(0)
     finally:
         job.close()
+    if job.errors:
+        raise job.errors[min(job.errors)]
 
 
 class _Job:
-    def __init__(self, run: Callable[..., object], tasks: int, workers: int, frame: tuple[Any, ...]) -> None:
-        self.run, self.tasks, self.workers, self.frame = run, tasks, workers, frame
-        self.taken = 0
-        self.taking = threading.Lock()
+    def __init__(self, run: Run, tasks: range, workers: int, frame: tuple[Any, ...]) -> None:
+        self.run, self.workers, self.frame = run, workers, frame
+        self.waiting = [(tasks.start, tasks.stop)]  # a heap of the ranges that nobody has begun
+        self.running = 0  # ranges, of which a part may yet come back
+        self.limit = tasks.stop  # no task from here on is wanted
+        self.errors: dict[int, Exception] = {}
+        self.changed = threading.Condition(threading.Lock())
         self.helpers: list[threading.Lock] = []  # each is held while its thread may touch the arrays
 
     def work(self, worker: int) -> None:
         size = 1
         while batch := self._take(size):
             start = time.perf_counter()
-            self.run(batch.start, batch.stop, worker, *self.frame)
-            size = len(batch) * GROWTH if time.perf_counter() - start < BATCH_SECONDS else max(1, len(batch) // 2)
+            try:
+                done = self.run(batch.start, batch.stop, worker, *self.frame)
+            except Exception as error:
+                self.errors[batch.start], done = error, batch.stop
+            self._give_back(done, batch.stop)
+            if done < batch.stop:
+                size = done - batch.start
+            else:
+                size = len(batch) * GROWTH if time.perf_counter() - start < BATCH_SECONDS else max(1, len(batch) // 2)
 
     def _take(self, size: int) -> range:
         """Batches shrink towards the end, so that the workers finish together."""
-        with self.taking:
-            first = self.taken
-            self.taken += min(size, -(-(self.tasks - first) // (2 * self.workers - 1)))
-            return range(first, self.taken)
+        with self.changed:
+            while not self.waiting or self.waiting[0][0] >= self.limit:
+                if not self.running or not self.limit:
+                    return range(0)
+                self.changed.wait()
+            first, stop = heapq.heappop(self.waiting)
+            end = first + min(size, -(-(stop - first) // (2 * self.workers - 1)))
+            if end < stop:
+                heapq.heappush(self.waiting, (end, stop))
+            self.running += 1
+            return range(first, end)
+
+    def _give_back(self, first: int, stop: int) -> None:
+        with self.changed:
+            self.running -= 1
+            self.limit = min([self.limit, *self.errors])
+            if first < stop:
+                heapq.heappush(self.waiting, (first, stop))
+            if first < stop or not self.running:
+                self.changed.notify_all()
 
     def help(self, worker: int) -> None:
         busy = threading.Lock()
@@ -69,8 +104,9 @@ class _Job:
 
     def close(self) -> None:
         """Drops the batches that nobody has begun, and waits for the others."""
-        with self.taking:
-            self.taken = self.tasks
+        with self.changed:
+            self.limit = 0
+            self.changed.notify_all()
         for busy in list(self.helpers):
             busy.acquire()
         self.frame = ()  # an invitation that is still queued must not keep the arrays alive

@@ -11,7 +11,7 @@ from gufunc.analysis.accesses import by_buffer
 from gufunc.ir import walk
 from gufunc.ir.affine import polynomial
 from gufunc.ir.evaluate import evaluate
-from gufunc.ir.nodes import Body, Expr, Fold, For, If, Load, Space, Stmt, Store, Var, While
+from gufunc.ir.nodes import Body, Call, Expr, Fold, For, If, Load, Space, Stmt, Store, Var, While
 from gufunc.schedule.geometry import Machine
 from gufunc.schedule.prepare import PreparedKernel
 from gufunc.transform.bins import atomic_layout
@@ -78,6 +78,13 @@ class Estimator:
         trips = max(count, 0) if count is not None else max(_UNKNOWN_TRIPS, self.value(loop.stop) or 0)
         self._values[loop.counter.name] = (start or 0) + trips // 2
         return trips
+
+    def knows(self, statement: Stmt) -> bool:
+        """Whether the estimate of the statement itself is more than a guess. Ask about outer loops first."""
+        if isinstance(statement, For):
+            self.trips(statement)
+            return self.value((polynomial(statement.stop) - statement.start).expr) is not None
+        return not isinstance(statement, While) and not isinstance(getattr(statement, "action", None), Call)
 
     def value(self, expression: Expr) -> int | None:
         known = all(var.name in self._values for var in walk.variables(expression)) and not walk.loads(expression)

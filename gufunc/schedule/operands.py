@@ -12,7 +12,7 @@ from gufunc.transform.bind import ROW, ROWS, SLOT, SLOTS, TOP, ProgramBuilder
 from gufunc.transform.cut import CHUNK, CHUNKS
 from gufunc.transform.memory import Memory, View
 from gufunc.transform.streams import MOST_ELEMENTS
-from gufunc.transform.tasks import RUN_ROWS, TASK_RUNS
+from gufunc.transform.tasks import RUN_ROWS, SPAN, TASK_RUNS
 
 
 def bind_operands(kernel: PreparedKernel, call: CallClass, within: Expr = const(0)) -> ProgramBuilder:
@@ -56,6 +56,7 @@ def bind_operands(kernel: PreparedKernel, call: CallClass, within: Expr = const(
         ROWS,
         SLOTS,
         RUN_ROWS,
+        SPAN,
         TASK_RUNS,
         CHUNKS,
     }

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from gufunc.ir import walk
 from gufunc.ir.affine import ceil_div, minus, plus, times
-from gufunc.ir.nodes import INDEX, Assign, Body, Expr, For, Launch, Var
+from gufunc.ir.nodes import INDEX, Assign, Body, Break, Buffer, Expr, For, If, Launch, Space, Stmt, Store, Var, While
 from gufunc.ir.ops import BLOCK, const, op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.bind import ROW, ROWS, ProgramBuilder
 from gufunc.transform.cut import CHUNK
 from gufunc.transform.jam import Jam
+from gufunc.transform.memory import Memory
 
 WITHIN = Var("row.within", INDEX)  # how far past ROW, the first of its run, a row is
 LANE = Var("row.lane", INDEX)  # which of a few rows at once it is
 RUN_ROWS, TASK_RUNS = Var("run.rows", INDEX), Var("task.runs", INDEX)
+SPAN, SPANNED = Var("task.span", INDEX), Var("task.step", INDEX)  # a parameter, and the counter of the loop over it
+NEXT = "task.next"  # a private buffer of one element
 MOST_UNROLLED_ROWS = 8
+_ITERATIONS = Var("task.iterations", INDEX)
+_MOST_ITERATIONS = 2**15  # some tens of microseconds
 
 
 @compiler_pass(Dialect.CPU)
@@ -36,14 +42,75 @@ def row_tasks(body: Body, builder: ProgramBuilder, line: Expr, together: int = 1
         code = Jam(rows, together, (), memory).run(body)
     elif together > 1:
         step, steps = memory.fresh("step"), memory.fresh("steps")
-        within = plus(times(LANE, steps), step) if apart else plus(times(step, together), LANE)
-        jam = Jam(For(LANE, const(0), const(together), ()), together, (Assign(WITHIN, within),), memory)
-        rest = replace(rows, start=times(steps, together), body=(Assign(LANE, const(0)), *body))
-        code = Assign(steps, op("idiv", count, together)), For(step, const(0), steps, jam.run(body)), rest
+        group, rest = _grouped(rows, step, steps, together, apart, memory)
+        code = Assign(steps, op("idiv", count, together)), For(step, const(0), steps, group), rest
     start = Assign(ROW, plus(times(lines, line), column)), Assign(count, op("min", RUN_ROWS, minus(line, column)))
     first = times(BLOCK, TASK_RUNS)
     loop = For(run, first, op("min", plus(first, TASK_RUNS), runs), (*start, *builder.locate, *code))
     return Launch(builder.finished((loop,)), ceil_div(runs, TASK_RUNS), 1)
+
+
+@compiler_pass(Dialect.CPU)
+def dynamic_tasks(body: Body, builder: ProgramBuilder, line: Expr, together: int = 1, apart: bool = False) -> Launch:
+    """For rows of unknown cost: a task is one row, or one of the groups that `row_tasks` takes through the loops.
+
+    The body runs SPAN tasks from its own on, which the launcher raises while tasks prove cheap. It stops early if they
+    take many iterations after all, and leaves the number of the next task in NEXT. Each row is computed by the same
+    code whatever the span.
+    """
+    memory = builder.memory
+    task, lines, first, count, done = map(memory.fresh, ("task", "lines", "first", "count", "done"))
+    memory.declare(Buffer(NEXT, INDEX, (const(1),), Space.PRIVATE))
+    left, tired = minus(plus(BLOCK, SPAN), task), op("gt", _ITERATIONS, _MOST_ITERATIONS)
+    pause = If(tired, (Assign(done, minus(plus(SPANNED, 1), first)), Break()))
+    per_line = ceil_div(line, const(together))
+    place = minus(task, times(lines, per_line))  # of the task in its line
+    body = builder.own_code(body, plus(ROW, WITHIN))
+    if together == 1:
+        start: Body = Assign(first, const(0)), Assign(ROW, task), Assign(count, op("min", left, minus(line, place)))
+        code: Body = (For(SPANNED, const(0), count, (Assign(WITHIN, SPANNED), *_metered(body), pause)),)
+    else:
+        length, steps, column = map(memory.fresh, ("length", "steps", "column"))
+        start = (
+            Assign(first, op("imod", place, op("idiv", RUN_ROWS, together))),  # the place of the task in its run
+            Assign(column, times(minus(place, first), together)),
+            Assign(ROW, plus(times(lines, line), column)),
+            Assign(length, op("min", RUN_ROWS, minus(line, column))),
+            Assign(steps, op("idiv", length, together)),
+            Assign(count, op("min", left, minus(ceil_div(length, const(together)), first))),
+        )
+        group, rest = _grouped(For(WITHIN, const(0), length, body), SPANNED, steps, together, apart, memory)
+        groups = For(SPANNED, first, op("min", plus(first, count), steps), (*_metered(group), pause))
+        code = groups, If(op("gt", plus(first, done), steps), _metered((rest,)))
+    start = Assign(lines, op("idiv", task, per_line)), *start, *builder.locate, Assign(done, count)
+    advance = Assign(task, plus(task, done)), If(op("or", op("le", left, 0), tired), (Break(),))
+    loop = While((*start, *code, *advance))
+    launched = builder.finished((Assign(task, BLOCK), loop, Store(NEXT, (const(0),), task)))
+    return Launch(launched, times(op("idiv", ROWS, line), per_line), 1)
+
+
+def _metered(body: Body) -> Body:
+    """`body`, which also counts the iterations of its loops: beforehand where it can, to leave the loop as it is."""
+
+    def add(amount: Expr | int) -> Assign:
+        return Assign(_ITERATIONS, op("add", _ITERATIONS, amount))
+
+    def meter(statement: Stmt) -> Body:
+        if isinstance(statement, While) or (isinstance(statement, For) and walk.breaks(statement.body)):
+            return (replace(statement, body=(*statement.body, add(1))),)
+        if isinstance(statement, For) and not statement.unroll:
+            return add(op("sub", op("max", statement.stop, statement.start), statement.start)), statement
+        return (statement,)
+
+    return walk.rewrite_statements(body, meter)
+
+
+def _grouped(rows: For, step: Var, steps: Var, together: int, apart: bool, memory: Memory) -> tuple[Body, For]:
+    """The code of a run's group number `step`, and the loop over the rows that its `steps` groups leave."""
+    within = plus(times(LANE, steps), step) if apart else plus(times(step, together), LANE)
+    jam = Jam(For(LANE, const(0), const(together), ()), together, (Assign(WITHIN, within),), memory)
+    rest = replace(rows, start=times(steps, together), body=(Assign(LANE, const(0)), *rows.body))
+    return jam.run(rows.body), rest
 
 
 @compiler_pass(Dialect.CPU)

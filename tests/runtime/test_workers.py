@@ -41,8 +41,10 @@ class Sharing(unittest.TestCase):
             done, owners = [], {}
 
             def run(first, stop, worker):
+                stop = min(stop, first + 7)  # as if its time were up
                 done.extend(range(first, stop))
                 owners.setdefault(worker, set()).add(threading.get_ident())
+                return stop
 
             workers.share(run, tasks, 3, ())
             alone = all(worker < 3 and len(threads) == 1 for worker, threads in owners.items())
@@ -53,7 +55,7 @@ class Sharing(unittest.TestCase):
 
     def test_workers_run_at_once(self):
         meeting, seen = threading.Barrier(3, timeout=60), []
-        workers.share(lambda first, stop, worker: seen.append((meeting.wait(), worker)[1]), 3, 3, ())
+        workers.share(lambda first, stop, worker: seen.append((meeting.wait(), worker)[1]) or stop, 3, 3, ())
         self.assertCountEqual(seen, range(3))
 
     def test_an_interrupt_drops_the_rest_but_waits_for_what_has_begun(self):
@@ -67,6 +69,7 @@ class Sharing(unittest.TestCase):
             started.set()
             threading.Event().wait(0.05)
             finished.append(first)
+            return stop
 
         with self.assertRaises(KeyboardInterrupt):
             workers.share(run, 100_000, 2, ())
