@@ -34,8 +34,11 @@ def hand_over(
         if has_core and "pandas" in packages:
             return load_module("gufunc.arrays.pandas").call(ufunc, inputs, keywords)
     if "pandas" in packages:
+        if method == "accumulate":
+            load_module("gufunc.arrays.pandas").refuse_missing(name, 0, inputs[0])
         ufunc = copy.copy(ufunc)
-        ufunc.__name__ = f"gufunc {name}"  # for a ufunc called `add` it would run its own addition
+        # For a ufunc called `add` it would run its own addition.
+        ufunc.__name__ = "gufunc " + name.removeprefix("gufunc ")
     return protocol.override(found, ufunc, method, inputs, keywords)
 
 

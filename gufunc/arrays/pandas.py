@@ -57,18 +57,26 @@ def _aligned(inputs: Sequence[Any], cores: Sequence[tuple[Dimension, ...]]) -> l
     return aligned
 
 
+def refuse_missing(ufunc: str, position: int, value: Any) -> None:
+    if any(_is_nullable(column) and column.isna().any() for column in _columns(value)):
+        raise ValueError(f"{ufunc}: argument {position} has missing values, which a kernel cannot see; fill them")
+
+
 def _as_array(ufunc: str, position: int, value: Any) -> Any:
     if not isinstance(value, _ARRAYS):
         return value
-    columns = [column for _, column in value.items()] if isinstance(value, pd.DataFrame) else [value]
-    nullable = [column for column in columns if getattr(column.dtype, "na_value", None) is pd.NA]
-    if any(column.isna().any() for column in nullable):
-        raise ValueError(
-            f"{ufunc}: argument {position} has missing values, which a kernel cannot see; fill or drop them"
-        )
-    if nullable and isinstance(value, pd.DataFrame):  # it would give objects
-        return read_only(np.stack(list(map(np.asarray, columns)), axis=1))
+    refuse_missing(ufunc, position, value)
+    if value.ndim == 2 and any(map(_is_nullable, _columns(value))):  # it would give objects
+        return read_only(np.stack(list(map(np.asarray, _columns(value))), axis=1))
     return read_only(np.asarray(value))
+
+
+def _columns(value: Any) -> list[Any]:
+    return [column for _, column in value.items()] if isinstance(value, pd.DataFrame) else [value]
+
+
+def _is_nullable(column: Any) -> bool:
+    return isinstance(column, _ARRAYS) and getattr(column.dtype, "na_value", None) is pd.NA
 
 
 def _dimensions(axes: Axes, core: tuple[Dimension, ...]) -> list[Hashable]:

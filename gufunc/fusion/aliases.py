@@ -121,7 +121,8 @@ def call(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) ->
     step = trace.record(function, *_read((args, keywords)))
     if isinstance(function, GeneralizedUFunc):
         return _kernel_results(function, _parts(step), args, keywords)
-    if isinstance(first := args[0], Alias) and not first.scalar:
+    first: Any = args[0] if args else None
+    if isinstance(first, Alias) and not first.scalar:
         if _returns_its_argument(function, first, args[1:], keywords):
             return [first]
         if view := _view(first, Move(function, args[1:], keywords), step):

@@ -105,8 +105,7 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         """Views see the new values. What was computed before keeps the old ones."""
-        value = _operand(value)
-        self._alias.assign(index, value._alias if isinstance(value, LazyArray) else value)
+        self._alias.assign(*_aliases((index, _operand(value))))
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -233,11 +232,12 @@ def _source(array: Any) -> LazyArray:
 
 def prepare(*results: Any, target: str = "auto") -> Prepared:
     """Plans and compiles once. `run()` then gives the result, or a tuple of several, from the arrays as they are."""
-    packed = results[0] if len(results) == 1 else results
-    listed = packed if isinstance(packed, tuple | list) else [packed]
+    given = results[0] if len(results) == 1 else results
+    listed = given if isinstance(given, tuple | list) else [given]
     if not listed or not all(isinstance(each, LazyArray) for each in listed):
         raise TypeError("prepare takes one or more values of LazyArray; make them with gufunc.lazy")
-    return Prepared([each._alias.read() for each in listed], target, several=listed is packed)
+    trace.observed().trapped = True
+    return Prepared([each._alias.read() for each in listed], target, several=listed is given)
 
 
 def wrap(alias: Alias) -> LazyArray:
@@ -266,8 +266,11 @@ def _known(settings: Any) -> Any:
 
 
 def _call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
-    given, named = trace.replaced((args, keywords), LazyArray, lambda array: array._alias)
-    return packed(list(map(wrap, aliases.call(function, given, named))))
+    return packed(list(map(wrap, aliases.call(function, *_aliases((args, keywords))))))
+
+
+def _aliases(arguments: Any) -> Any:
+    return trace.replaced(arguments, LazyArray, lambda array: array._alias)
 
 
 def _call_kernel(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

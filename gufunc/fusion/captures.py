@@ -43,11 +43,12 @@ _BUFFERS = (bytearray, memoryview, array.array)
 _ARRAY_PROTOCOLS = ("__array__", "__dlpack__", "__cuda_array_interface__")
 _CONTAINERS = (list, dict, collections.OrderedDict, collections.defaultdict)
 _CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__new__"})
+_BOOKKEEPING = frozenset({"__repr__", "__str__", "__eq__", "__hash__", "__getstate__", "__setstate__", "__reduce__"})
 
 # Code with one of these names may read attributes that it does not name.
 _REFLECTION = frozenset({"getattr", "attrgetter", "methodcaller", "vars", "__dict__", "globals", "eval", "exec"})
 # Code with one of these may treat a lazy array otherwise than the array that it stands for.
-_TYPE_TESTS = frozenset({"isinstance", "hasattr", "isscalar", "is_tensor"})
+_TYPE_TESTS = frozenset({"isinstance", "hasattr", "isscalar", "is_tensor", "except"})
 
 
 class Guard(NamedTuple):
@@ -85,18 +86,31 @@ class Captures:
         return not (len(self._objects) > MOST_OBJECTS or draws or tests_types)
 
     def guards(self) -> list[Guard]:
-        """They hold while the same arrays are in the same places, and no array has taken the place of a None."""
+        """They hold while the same arrays are in the same places, and none has replaced a None or a number."""
         guards = []
         for key, value in self._objects.items():
             for space, name, held in self._places.get(key, ()):
-                if id(held) in self._holders or (held is None and (name in self.names or type(space) is CellType)):
+                is_read = name in self.names or type(space) is CellType
+                if id(held) in self._holders or (is_read and held is None):
                     guards.append(Guard(_reader(space, name), held))
+                elif is_read and isinstance(held, _NUMBERS):
+                    guards.append(Guard(_reader(space, name), held, _is_still_no_array))
+            for name, default in self._class_defaults(value):
+                same = operator.is_ if default is None else _is_still_no_array
+                guards.append(Guard(functools.partial(getattr, value, name), default, same))
             if key in self._holders and type(value) in _CONTAINERS:
                 guards.append(Guard(value.__len__, len(value), operator.eq))
             elif isinstance(value, np.ndarray):
                 layout = functools.partial(operator.attrgetter("shape", "strides", "dtype"), value)
                 guards.append(Guard(layout, layout(), operator.eq))
         return guards
+
+    def _class_defaults(self, value: Any) -> list[tuple[str, Any]]:
+        """The Nones and numbers that an object has only from its class, and that the code may read."""
+        if not _is_plain_object(value):
+            return []
+        found = ((name, getattr(type(value), name, self)) for name in self.names - _entries(value).keys())
+        return [(name, default) for name, default in found if default is None or isinstance(default, _NUMBERS)]
 
     def _search(self) -> None:
         self._objects: dict[int, Any] = {}
@@ -133,7 +147,7 @@ class Captures:
         if isinstance(value, FunctionType) and not _is_library_name(value.__globals__.get("__name__")):
             code, scope = _scan(value.__code__), value.__globals__
             self.names |= code.names
-            wanted = code.globals if _REFLECTION.isdisjoint(code.globals & {"globals", "eval", "exec"}) else scope
+            wanted = code.globals if code.globals.isdisjoint({"globals", "eval", "exec"}) else scope
             places += [(scope, name, scope[name]) for name in wanted if name in scope and name != "__builtins__"]
         return places
 
@@ -159,7 +173,7 @@ class Captures:
             vars(base)[name]
             for base in own
             for name in (vars(base) if has_callers else self._mentioned(vars(base), special=True))
-            if constructs or name not in _CONSTRUCTORS
+            if name not in _BOOKKEEPING and (constructs or name not in _CONSTRUCTORS)
         ]
 
     def _mentioned(self, names: Iterable[str], special: bool = False) -> list[str]:
@@ -260,7 +274,8 @@ def _scan(code: CodeType) -> _Code:
     instructions = list(dis.get_instructions(code))
     loaded = frozenset(each.argval for each in instructions if each.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
     imported = frozenset(each.argval for each in instructions if each.opname in ("IMPORT_NAME", "IMPORT_FROM"))
-    own = _Code(frozenset(code.co_names), loaded, imported)
+    catches = ["except"] if any(each.opname == "CHECK_EXC_MATCH" for each in instructions) else []
+    own = _Code(frozenset((*code.co_names, *catches)), loaded, imported)
     inner = [_scan(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
     return _Code(*(frozenset().union(*sets) for sets in zip(own, *inner)))
 
@@ -298,8 +313,13 @@ def _can_be_copied(value: Any) -> bool:
         return True
     if isinstance(value, tuple):
         return not hasattr(value, "__dict__")
-    is_plain = kind.__new__ is object.__new__ and not hasattr(kind, "__del__")
-    return _is_fused(value) or (is_plain and not _is_of_a_library(kind))
+    return _is_fused(value) or _is_plain_object(value)
+
+
+def _is_plain_object(value: Any) -> bool:
+    """Whether its class is the user's, and its attributes are all that there is to it."""
+    kind = type(value)
+    return kind.__new__ is object.__new__ and not hasattr(kind, "__del__") and not _is_of_a_library(kind)
 
 
 def _entries(space: Any) -> dict[Any, Any]:
@@ -342,9 +362,13 @@ def _is_array(value: Any) -> bool:
     return isinstance(value, _BUFFERS) or any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS)
 
 
+def _is_still_no_array(found: Any, number: Any) -> bool:
+    return found is number or isinstance(found, _NUMBERS) or not _is_array(found)
+
+
 def _is_generator(value: Any) -> bool:
-    """Of random numbers, or one of its methods."""
-    return "random" in str(type(getattr(value, "__self__", None) if callable(value) else value).__module__).split(".")
+    """Of random numbers."""
+    return "random" in str(type(value).__module__).split(".")
 
 
 def _is_fused(value: Any) -> bool:

@@ -72,6 +72,12 @@ class Fused:
     def _traced(self, pattern: Any, arrays: Sequence[Any]) -> Traced:
         operands = [describe(plain_view(array)) for array in arrays]
         key = hashable(pattern), *((each.dtype, len(each.shape), each.weak, each.number) for each in operands)
+        try:
+            hash(key)
+        except TypeError as error:
+            raise TypeError(
+                f"{self._name}: an argument must be a plain array, or a constant with a hash ({error})"
+            ) from None
         exact = key, *((each.shape, each.strides) for each in operands)
         call = self._name, self._function, pattern, operands
         for known in (self._traces.get(each, False) for each in (key, exact)):

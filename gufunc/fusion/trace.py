@@ -103,7 +103,7 @@ class Observed:
     reads_shapes: bool = False
     reshapes: bool = False
     writes: bool = False
-    trapped: bool = False  # it used something that leads to an array, and that could not be replaced
+    trapped: bool = False  # it read an array's contents, or used a `Trap`
     snapshots: list[tuple[Step, Any]] = field(default_factory=list)  # each source that is a copy, and its original
 
     @property

@@ -48,8 +48,8 @@ def trace_for_reuse(
                 return stand_in
         return Trap(array)
 
-    substitution = Substitution(captures, replace)
     try:
+        substitution = Substitution(captures, replace)
         traced = _trace(name, *substitution.root, operands, captured, keeps_arrays=True)
     except Exception:
         if captures.arrays:

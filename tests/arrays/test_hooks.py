@@ -158,6 +158,7 @@ class Pandas(Hooks):
         self.assertEqual([each.tolist() for each in parts(missing)], [[0, pd.NA, 1], [0.5, pd.NA, 1.5]])
         self.assertEqual(add(pd.Series([1, 0], dtype="Sparse[int]"), 1).tolist(), [0.5, -0.5])
         self.refused(*((lambda each=each: cumsum(each), "missing") for each in (missing, missing.array)))
+        self.refused((lambda: add.accumulate(missing), "missing"))
 
     def test_labels_follow_their_dimensions(self):
         import pandas as pd

@@ -137,6 +137,7 @@ class WithoutCompiling(unittest.TestCase):
             (lambda: x.cumsum(), AttributeError, "not supported"),
             (lambda: x.sum(initial=1), TypeError, "initial"),
             (lambda: x[x > 0], TypeError, "np.where"),
+            (lambda: x.__setitem__(x > 0, 1), TypeError, "np.where"),
             (lambda: x[[0, 1]], TypeError, "only integers, slices"),
             (lambda: x & x, TypeError, "bitwise_and"),
             (lambda: np.ones(4).__iadd__(x[0]), TypeError, "x = x \\+ y"),

@@ -81,7 +81,7 @@ def ways_to_capture():
 
     def forgiving(x):
         try:
-            return x * (queue.copy()[0] / 2)
+            return x * np.sort(w)
         except TypeError:
             return x
 
@@ -103,6 +103,7 @@ def ways_to_capture():
         "mapping proxy": lambda x: x * (proxy["w"] / 2),
         "bound method": lambda x: x * total(),
         "cache": lambda x: x * (cached() / 2),
+        "computed inside": lambda x: x * (gufunc.lazy(w) / 2).compute(target="python"),
         "caught error": forgiving,
         "function that is not lazy": lambda x: x * np.sort(w) + np.cumsum(row) + np.asarray(w) * 2,
         "number": lambda x: x * float(w.sum()),
@@ -154,6 +155,19 @@ class WithoutCompiling(unittest.TestCase):
             model.weights, model.bias = np.full(3, change), numbers(3, 3, seed=change)
             layers.append(np.ones(3))
             late = np.full(3, change + 1)
+
+    def test_an_array_in_the_place_of_a_number_or_a_default_is_seen(self):
+        class Layer:
+            gain, bias = 1, None
+
+            def __call__(self, x):
+                return x * self.gain + self.offset + (0 if self.bias is None else self.bias)
+
+        layer = Layer()
+        layer.offset, fused = 0, fuse(layer)
+        for name in "gain", "bias", "offset", "gain":
+            assert_same(fused(self.x), layer(self.x))
+            setattr(layer, name, np.full(3, 2.0))
 
     def test_an_array_that_the_function_makes_and_keeps(self):
         kept = {}
