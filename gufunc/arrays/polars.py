@@ -52,7 +52,7 @@ def _as_array(ufunc: str, value: Any, has_core: bool) -> Any:
 def _as_series(ufunc: str, name: str, result: Any) -> Any:
     if np.ndim(result) == 0:
         return result
-    nulls = np.ma.getmaskarray(result).any(axis=tuple(range(1, result.ndim)))
+    nulls: Any = np.ma.getmaskarray(result).any(axis=tuple(range(1, result.ndim)))
     if result.dtype.kind == "c" or np.ma.count_masked(result) != nulls.sum() * result[:1].size:
         raise TypeError(f"{ufunc}: a Series cannot hold this {result.dtype} result of shape {result.shape}")
     series = pl.Series(name, np.ma.getdata(result))

@@ -248,7 +248,8 @@ class Substitution:
         if isinstance(value, FunctionType):
             scope = self._scopes.setdefault(id(value.__globals__), _Globals(value.__globals__))
             return FunctionType(value.__code__, scope, value.__name__, None, tuple(cells))
-        return value.copy() if type(value) in _CONTAINERS else type(value).__new__(type(value))
+        kind: Any = type(value)
+        return value.copy() if kind in _CONTAINERS else kind.__new__(kind)
 
 
 class _Globals(dict[str, Any]):

@@ -50,7 +50,8 @@ def trace_for_reuse(
 
     try:
         substitution = Substitution(captures, replace)
-        traced = _trace(name, *substitution.root, operands, captured, keeps_arrays=True)
+        copy, copied_pattern = substitution.root
+        traced = _trace(name, copy, copied_pattern, operands, captured, keeps_arrays=True)
     except Exception:
         if captures.arrays:
             return None  # if the fault is the function's own, it comes again on the real arrays
