@@ -99,8 +99,8 @@ def marked(*args, **keywords):
 
 
 def plain(code):
-    """Its text, less the numbers that make fresh names differ: `step.12` is `step`."""
-    return re.sub(r"\b([A-Za-z_][\w.]*?)(\.\d+)+\b", r"\1", text(code))
+    """Its text, with a prime in place of the number that makes a name fresh: `step.12` is `step'`."""
+    return re.sub(r"\b([A-Za-z_][\w.]*?)(?<!lane\.of)(\.\d+)+\b", r"\1'", text(code))
 
 
 @cpu_only

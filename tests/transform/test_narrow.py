@@ -1,0 +1,43 @@
+"""The indices beside an extreme become one offset."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gufunc.ir.nodes import INDEX, For, Var
+from gufunc.ir.ops import const
+from gufunc.transform.jam import Jam
+from gufunc.transform.narrow import narrow_indices
+from gufunc.transform.vectorise import vectorise
+from tests.transform import kernels
+from tests.transform.support import PassTest, marked, plain
+
+
+def narrowed(row):
+    jam = Jam(For(Var("lane", INDEX), const(0), const(4), ()), 4, (), row.memory)
+    state = [var for fold in row.loop.folds for var in fold.state]
+    return narrow_indices(replace(row.loop, folds=None), state, Var("first", INDEX), jam)
+
+
+class Narrow(PassTest):
+    def test_an_index_and_a_position_share_an_offset(self):
+        row = marked(kernels.argmax, "n -> -", "f4 i8", n=21)
+        result = narrowed(row)
+        self.assertEqual([offset.dtype for offset in result.offsets], [np.int32])
+        self.assert_text(result.body + result.recovery, """@@""")
+        self.check(row, vectorise(row.body, row.chosen, {}, row.memory))
+
+    def test_a_row_of_any_length_keeps_64_bits(self):
+        (offset,) = narrowed(marked(kernels.argmax, "n -> -", "f4 i8", n=10**6)).offsets
+        self.assertEqual(offset.dtype, INDEX)
+
+    def test_a_loaded_label_is_not_narrowed(self):
+        def kernel(a, label, out):
+            best = np.float32(-9)
+            for i in range(len(a)):
+                if a[i] > best:
+                    best, out[0] = a[i], label[i]
+
+        row = marked(kernel, "n n -> -", "f4 i8 i8", n=21)
+        self.assertIn("out.value = label[k]", plain(narrowed(row).body))
+        self.check(row, vectorise(row.body, row.chosen, {}, row.memory))
