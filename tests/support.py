@@ -11,9 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
+from gufunc.ir import passes, verify
+
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = os.environ.get("GUFUNC_TARGET", "cpu")
 EMULATED = importlib.util.find_spec("softgpu") is not None
+
+passes.observers.append(verify.verify_output)  # for every test, however it is run
 
 cuda_only = unittest.skipUnless(TARGET == "cuda", "runs in the CUDA pass")
 cpu_only = unittest.skipUnless(TARGET == "cpu", "runs in the CPU pass")

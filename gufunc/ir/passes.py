@@ -84,7 +84,7 @@ def _code_in(result: Any) -> Iterator[Code]:
         yield result
     elif isinstance(result, tuple | list):
         for part in result:
-            yield from _code_in(part)
+            yield from filter(None, _code_in(part))  # an empty tuple in a record need not be a body
     elif hasattr(result, "body"):
         yield result.body
 

@@ -10,6 +10,11 @@ from gufunc.schedule import SERIAL
 from tests.differential.data import Placed, to_host
 from tests.support import EMULATED, TARGET, build
 
+# For `Call.expect`: the schedules that maps and folds have, and those of scans and of group-by.
+SPREAD = {"cpu": "vectors pieces", "cuda": "lanes chunks across"}
+SCANNED = {"cpu": "together", "cuda": "lanes chunks across"}
+BINNED = {"cpu": "serial", "cuda": "lanes chunks"}
+
 
 def core_dimensions(layout):
     """The dimension names of each input, and of each output."""
@@ -123,7 +128,28 @@ class Call:
                     self.check(schedule=schedule)
         return schedules
 
+    def expect(self, verdicts, schedules=None, default=None):
+        """A serial loop gives the right bits too, so a test says what must have run.
 
-def agree(kernel, layout, *inputs, out, order="C", **options):
-    """Every schedule gives the bits that numba.njit gives. Returns the schedules."""
-    return Call(kernel, layout, inputs, out, order, **options).check_schedules()
+        `verdicts` has a word for each loop, in the order of `explain`, such as "fold map". `schedules` names for each
+        target the kinds that must apply, among others, and `default` the one that a call gets.
+        """
+        out = tuple(Placed(array, self.order).array for array in self.zeros)
+        explained = self.ufunc.explain(*self._placed_inputs(), out=out)
+        found = " ".join(re.findall(r"^(?:line|a generated).*?: (map|fold|scan|group-by|serial)\b", explained, re.M))
+        if found != verdicts:
+            raise AssertionError(f"the verdicts are {found!r}, expected {verdicts!r}\n{explained[:2000]}")
+        kinds = [schedule.kind.name.lower() for schedule in self.schedules()] if schedules or default else []
+        if schedules and (lost := [kind for kind in schedules[TARGET].split() if kind not in kinds]):
+            raise AssertionError(f"the schedules {lost} do not apply, only {kinds}")
+        if default and kinds[0] != default[TARGET]:
+            raise AssertionError(f"the default schedule is {kinds[0]!r}, expected {default[TARGET]!r}")
+
+
+def agree(kernel, layout, *inputs, out, order="C", verdicts=None, schedules=None, default=None, **options):
+    """Every schedule gives the bits that numba.njit gives, and the call is as `Call.expect` asks. Returns them."""
+    call = Call(kernel, layout, inputs, out, order, **options)
+    checked = call.check_schedules()
+    if verdicts is not None:
+        call.expect(verdicts, schedules, default)
+    return checked

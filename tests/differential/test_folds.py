@@ -4,10 +4,8 @@ import unittest
 
 import numpy as np
 
-from gufunc.schedule import SERIAL
-from tests.differential.compare import Call, agree
+from tests.differential.compare import SPREAD, Call, agree
 from tests.differential.data import ROWS, awkward, labels
-from tests.support import TARGET
 
 
 def float_folds(a, kept, values, places):
@@ -45,9 +43,9 @@ def two_passes(a, out, where):
 
 class Kinds(unittest.TestCase):
     def test_float_folds_share_a_loop(self):
-        schedules = agree(float_folds, "(n)->(),(5),(3)", awkward(3 * ROWS, 300), out="f4 f8 i8")
-        if TARGET == "cuda":  # a serial loop would be right too, and test nothing
-            self.assertNotEqual(schedules[0], SERIAL)
+        call = Call(float_folds, "(n)->(),(5),(3)", [awkward(3 * ROWS, 300)], "f4 f8 i8")
+        call.check_schedules()
+        call.expect("fold", SPREAD, default={"cpu": "vectors", "cuda": "lanes"})
 
     def test_integer_folds_wrap_and_share_a_loop(self):
         def kernel(a, narrow, out):
@@ -64,7 +62,15 @@ class Kinds(unittest.TestCase):
                 every = every and a[i] * i != 11 * 98
             out[0], out[1], out[2], out[3], out[4], out[5], out[6] = product, both, either, parity, least, some, every
 
-        agree(kernel, "(n)->(),(7)", labels(60, 101, dtype=np.int32), out="i1 i8", order="F")
+        agree(
+            kernel,
+            "(n)->(),(7)",
+            labels(60, 101, dtype=np.int32),
+            out="i1 i8",
+            order="F",
+            verdicts="fold",
+            schedules=SPREAD,
+        )
 
     def test_extremes_treat_nan_and_zeros_as_their_spelling_does(self):
         def kernel(a, out):
@@ -77,7 +83,9 @@ class Kinds(unittest.TestCase):
                     late = a[i]
             out[0], out[1], out[2], out[3] = sticks, restarts, propagates + 0.0, late
 
-        agree(kernel, "(n)->(4)", awkward(3 * ROWS, 100), out="f4", order="unaligned")
+        agree(
+            kernel, "(n)->(4)", awkward(3 * ROWS, 100), out="f4", order="unaligned", verdicts="fold", schedules=SPREAD
+        )
 
     def test_indices_beside_an_extreme_survive_an_overlapping_last_strip(self):
         def kernel(a, skip, out):
@@ -92,7 +100,9 @@ class Kinds(unittest.TestCase):
                     valid = i
             out[0], out[1], out[2], out[3], out[4] = first, mirrored, last, label, valid
 
-        agree(kernel, "(n),()->(5)", awkward(3 * ROWS, 300), labels(3 * ROWS), out="i8")
+        agree(
+            kernel, "(n),()->(5)", awkward(3 * ROWS, 300), labels(3 * ROWS), out="i8", verdicts="fold", schedules=SPREAD
+        )
 
         def from_one(a, out):
             best, where = a[0], 0
@@ -101,24 +111,26 @@ class Kinds(unittest.TestCase):
                     best, where = a[i], 3 * i
             out[0] = where
 
-        agree(from_one, "(n)->()", awkward(3 * ROWS, 300), out="i8")
+        agree(from_one, "(n)->()", awkward(3 * ROWS, 300), out="i8", verdicts="fold", schedules=SPREAD)
 
 
 class Lengths(unittest.TestCase):
     def test_passes_on_rows_above_130_000(self):
-        agree(two_passes, "(n)->(n),()", awkward(2, 131_075), out="f4 i8")
+        agree(two_passes, "(n)->(n),()", awkward(2, 131_075), out="f4 i8", verdicts="fold fold map", schedules=SPREAD)
 
     def test_default_schedule_at_every_scale(self):
-        for rows, length, order in [
-            (67, 0, "C"),
-            (67, 1, "C"),
-            (300, 3, "C"),
-            (67, 16, "unaligned"),
-            (300, 33, "F"),
-            (ROWS, 1024, "C"),
-            (ROWS, 1027, "reversed"),
-            (ROWS, 9000, "unaligned"),
-            (3, 140_000, "F"),
+        for rows, length, order, cpu, cuda in [
+            (67, 0, "C", "serial", "serial"),
+            (67, 1, "C", "serial", "serial"),
+            (300, 3, "C", "vectors", "staged"),
+            (67, 16, "unaligned", "vectors", "staged"),
+            (300, 33, "F", "together", "serial"),
+            (ROWS, 1024, "C", "vectors", "lanes"),
+            (ROWS, 1027, "reversed", "vectors", "chunks"),
+            (ROWS, 9000, "unaligned", "vectors", "lanes"),
+            (3, 140_000, "F", "vectors", "chunks"),
         ]:
             with self.subTest(rows=rows, length=length, order=order):
-                Call(two_passes, "(n)->(n),()", [awkward(rows, length)], "f4 i8", order).check()
+                call = Call(two_passes, "(n)->(n),()", [awkward(rows, length)], "f4 i8", order)
+                call.check()
+                call.expect("fold fold map" if length > 1 else "", default={"cpu": cpu, "cuda": cuda})

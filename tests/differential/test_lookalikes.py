@@ -4,7 +4,7 @@ import unittest
 
 import numpy as np
 
-from tests.differential.compare import agree
+from tests.differential.compare import BINNED, SCANNED, SPREAD, agree
 from tests.differential.data import ROWS, awkward, finite, labels
 
 X = awkward(3 * ROWS, 100)
@@ -25,7 +25,7 @@ class Recurrences(unittest.TestCase):
             out[0] = total
             plain[0] = other
 
-        agree(kernel, "(n),(n)->(),()", INEXACT, finite(5, 100), out="f4 f4")
+        agree(kernel, "(n),(n)->(),()", INEXACT, finite(5, 100), out="f4 f4", verdicts="serial")
 
     def test_welford_mean_and_spread(self):
         def kernel(a, out, spread):
@@ -37,7 +37,7 @@ class Recurrences(unittest.TestCase):
             out[0] = mean
             spread[0] = squares
 
-        agree(kernel, "(n)->(),()", INEXACT, out="f8 f8", order="F")
+        agree(kernel, "(n)->(),()", INEXACT, out="f8 f8", order="F", verdicts="serial")
 
     def test_horner_with_a_growing_power_stays_zero_on_zeros(self):
         def kernel(coefficients, x, out):
@@ -48,7 +48,15 @@ class Recurrences(unittest.TestCase):
 
         coefficients = finite(4, 100)
         coefficients[:, :-2] = 0
-        agree(kernel, "(n),()->()", coefficients, np.array([2.0**200, -(2.0**30), 2, 0.5]), out="f8")
+        agree(
+            kernel,
+            "(n),()->()",
+            coefficients,
+            np.array([2.0**200, -(2.0**30), 2, 0.5]),
+            out="f8",
+            verdicts="scan",
+            schedules=SCANNED,
+        )
 
     def test_decay_keeps_an_infinity_that_its_powers_would_lose(self):
         def kernel(a, decay, out):
@@ -59,14 +67,22 @@ class Recurrences(unittest.TestCase):
 
         a = np.zeros((4, 100), np.float32)
         a[:, 3] = [np.inf, -np.inf, np.nan, np.inf]
-        agree(kernel, "(n),()->(n)", a, np.array([2.0**-200, 2.0**-200, 0.5, 0]), out="f8")
+        agree(
+            kernel,
+            "(n),()->(n)",
+            a,
+            np.array([2.0**-200, 2.0**-200, 0.5, 0]),
+            out="f8",
+            verdicts="scan",
+            schedules=SCANNED,
+        )
 
     def test_output_that_reads_its_predecessor_rounds_at_each_step(self):
         def kernel(a, out):
             for i in range(1, len(a)):
                 out[i] = out[i - 1] + a[i]
 
-        agree(kernel, "(n)->(n)", finite(5, 100), out="i4", order="unaligned")
+        agree(kernel, "(n)->(n)", finite(5, 100), out="i4", order="unaligned", verdicts="serial")
 
     def test_stores_to_an_element_and_its_successor(self):
         def kernel(a, out):
@@ -74,14 +90,14 @@ class Recurrences(unittest.TestCase):
                 out[i] = a[i]
                 out[i + 1] = -1
 
-        agree(kernel, "(n)->(n)", X, out="f4")
+        agree(kernel, "(n)->(n)", X, out="f4", verdicts="serial")
 
     def test_histogram_loses_no_count(self):
         def kernel(a, out):
             for i in range(len(a)):
                 out[a[i]] += 1
 
-        agree(kernel, "(n)->(12)", labels(5, 100), out="i8")
+        agree(kernel, "(n)->(12)", labels(5, 100), out="i8", verdicts="group-by", schedules=BINNED)
 
     def test_guard_that_reads_the_running_sum(self):
         def kernel(a, out):
@@ -91,7 +107,7 @@ class Recurrences(unittest.TestCase):
                     total += x
             out[0] = total
 
-        agree(kernel, "(n)->()", X, out="f8")
+        agree(kernel, "(n)->()", X, out="f8", verdicts="serial")
 
 
 class CastsInsideAFold(unittest.TestCase):
@@ -100,21 +116,23 @@ class CastsInsideAFold(unittest.TestCase):
             for i in range(len(a)):
                 out[0] += a[i]
 
-        agree(kernel, "(n)->()", np.vstack([np.full(100, 0.75, np.float32), finite(4, 100)]), out="i8")
+        agree(
+            kernel, "(n)->()", np.vstack([np.full(100, 0.75, np.float32), finite(4, 100)]), out="i8", verdicts="serial"
+        )
 
     def test_maximum_kept_in_a_narrower_type_wraps(self):
         def kernel(a, out):
             for i in range(len(a)):
                 out[0] = max(out[0], a[i])
 
-        agree(kernel, "(n)->()", labels(9, 100) * 37, out="i1")
+        agree(kernel, "(n)->()", labels(9, 100) * 37, out="i1", verdicts="serial")
 
     def test_sum_into_a_bool_saturates(self):
         def kernel(a, out):
             for i in range(len(a)):
                 out[0] += a[i]
 
-        agree(kernel, "(n)->()", labels(40, 100) % 3 - 1, out="b1")
+        agree(kernel, "(n)->()", labels(40, 100) % 3 - 1, out="b1", verdicts="serial")
 
 
 class GuardsThatAreNoExtremes(unittest.TestCase):
@@ -126,7 +144,7 @@ class GuardsThatAreNoExtremes(unittest.TestCase):
                     best = x
             out[0] = best
 
-        agree(kernel, "(n)->()", X, out="f4")
+        agree(kernel, "(n)->()", X, out="f4", verdicts="serial")
 
     def test_magnitude_compared_and_value_kept(self):
         def kernel(a, out):
@@ -136,7 +154,7 @@ class GuardsThatAreNoExtremes(unittest.TestCase):
                     best = x
             out[0] = best
 
-        agree(kernel, "(n)->()", X, out="f4")
+        agree(kernel, "(n)->()", X, out="f4", verdicts="serial")
 
     def test_elif_between_minimum_and_maximum(self):
         def kernel(a, out):
@@ -148,7 +166,7 @@ class GuardsThatAreNoExtremes(unittest.TestCase):
                     high = x
             out[0], out[1] = low, high
 
-        agree(kernel, "(n)->(2)", np.vstack([X, -X]), out="f4")
+        agree(kernel, "(n)->(2)", np.vstack([X, -X]), out="f4", verdicts="scan", schedules=SCANNED)
 
     def test_negated_comparison_takes_nan(self):
         def kernel(a, out):
@@ -158,7 +176,7 @@ class GuardsThatAreNoExtremes(unittest.TestCase):
                     best = x
             out[0] = best
 
-        agree(kernel, "(n)->()", X, out="f4")
+        agree(kernel, "(n)->()", X, out="f4", verdicts="fold", schedules=SPREAD)
 
     def test_count_of_new_records(self):
         def kernel(a, out):
@@ -169,4 +187,4 @@ class GuardsThatAreNoExtremes(unittest.TestCase):
                     records += 1
             out[0] = records
 
-        agree(kernel, "(n)->()", X, out="i8")
+        agree(kernel, "(n)->()", X, out="i8", verdicts="scan", schedules=SCANNED)

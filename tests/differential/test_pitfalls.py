@@ -4,7 +4,7 @@ import unittest
 
 import numpy as np
 
-from tests.differential.compare import Call, agree
+from tests.differential.compare import BINNED, SPREAD, Call, agree
 from tests.differential.data import ROWS, awkward, finite, labels
 
 X = awkward(3 * ROWS, 100)
@@ -19,7 +19,7 @@ class Rounding(unittest.TestCase):
             for i in range(len(a)):
                 out[i] = np.float64(narrow[i]) + whole[i]
 
-        agree(kernel, "(n)->(n),(n),(n)", finite(5, 100), out="f4 i2 f8")
+        agree(kernel, "(n)->(n),(n),(n)", finite(5, 100), out="f4 i2 f8", verdicts="map map", schedules=SPREAD)
 
     def test_two_copies_of_a_multiply_add_round_alike(self):
         def kernel(a, b, c, found):
@@ -32,7 +32,14 @@ class Rounding(unittest.TestCase):
                     hits += 1
             found[0] = hits
 
-        agree(kernel, "(n),(n),(n)->()", *np.random.default_rng(0).random((3, 60, 101), np.float32), out="i8")
+        agree(
+            kernel,
+            "(n),(n),(n)->()",
+            *np.random.default_rng(0).random((3, 60, 101), np.float32),
+            out="i8",
+            verdicts="fold fold",
+            schedules=SPREAD,
+        )
 
     def test_strict_keeps_the_order_of_sums_and_fuses_nothing(self):
         def kernel(a, b, out):
@@ -41,7 +48,14 @@ class Rounding(unittest.TestCase):
                 total += a[i] * b[i]
             out[0] = total
 
-        agree(kernel, "(n),(n)->()", *np.random.default_rng(0).random((2, 5, 100), np.float32), out="f4", strict=True)
+        agree(
+            kernel,
+            "(n),(n)->()",
+            *np.random.default_rng(0).random((2, 5, 100), np.float32),
+            out="f4",
+            strict=True,
+            verdicts="serial",
+        )
 
 
 class Lanes(unittest.TestCase):
@@ -52,7 +66,7 @@ class Lanes(unittest.TestCase):
                 out[i] = a[i] + calls[0]
             calls[0] *= 3
 
-        agree(kernel, "(n)->(),(n)", X, out="i8 f4")
+        agree(kernel, "(n)->(),(n)", X, out="i8 f4", verdicts="map", schedules=SPREAD)
 
     def test_a_later_loop_sees_what_other_lanes_stored(self):
         def kernel(a, out, mirrored):
@@ -65,7 +79,7 @@ class Lanes(unittest.TestCase):
             for i in range(n):
                 out[i] = mirrored[i - 1]
 
-        agree(kernel, "(n)->(n),(n)", X, out="f4 f4")
+        agree(kernel, "(n)->(n),(n)", X, out="f4 f4", verdicts="map map map", schedules=SPREAD)
 
     def test_rows_of_one_warp_return_early_and_differ_in_length(self):
         def kernel(a, length, out, total):
@@ -80,7 +94,7 @@ class Lanes(unittest.TestCase):
             for i in range(len(a)):
                 out[i] = a[i] - s
 
-        agree(kernel, "(n),()->(n),()", X, labels(len(X)), out="f4 f8")
+        agree(kernel, "(n),()->(n),()", X, labels(len(X)), out="f4 f8", verdicts="fold map", schedules=SPREAD)
 
     def test_the_lowest_failing_row_raises(self):
         def kernel(a, out):
@@ -100,6 +114,7 @@ class Lanes(unittest.TestCase):
         for schedule in call.schedules():
             with self.subTest(str(schedule)), self.assertRaisesRegex(ValueError, "seven"):
                 call.allocating(schedule=schedule)
+        call.expect("fold map", SPREAD)
 
 
 class Speculation(unittest.TestCase):
@@ -114,7 +129,7 @@ class Speculation(unittest.TestCase):
 
         where = labels(len(X), 100)
         where[where > 8] = 2**40
-        agree(kernel, "(n),(n)->(n),()", X, where, out="f4 i8")
+        agree(kernel, "(n),(n)->(n),()", X, where, out="f4 i8", verdicts="fold", schedules=SPREAD)
 
     def test_a_search_neither_stores_nor_raises_past_its_first_hit(self):
         def kernel(a, out):
@@ -128,7 +143,7 @@ class Speculation(unittest.TestCase):
         a = finite(ROWS, 100)
         a[range(ROWS), range(0, 9 * ROWS, 9)] = 7
         a[:, 95:] = 9
-        agree(kernel, "(n)->(n)", a, out="f4")
+        agree(kernel, "(n)->(n)", a, out="f4", verdicts="serial")
 
 
 class Indices(unittest.TestCase):
@@ -139,7 +154,7 @@ class Indices(unittest.TestCase):
                 if i == len(a) - 1:
                     out[i] += 100
 
-        agree(kernel, "(n)->(n)", X, out="f4")
+        agree(kernel, "(n)->(n)", X, out="f4", verdicts="serial")
 
     def test_flat_indices_collide_when_the_inner_loop_is_too_long(self):
         def kernel(a, width, out):
@@ -147,7 +162,7 @@ class Indices(unittest.TestCase):
                 for j in range(10):
                     out[i * width + j] = a[10 * i + j]
 
-        agree(kernel, "(n),()->(n)", X, labels(len(X)) % 11, out="f4")
+        agree(kernel, "(n),()->(n)", X, labels(len(X)) % 11, out="f4", verdicts="group-by group-by", schedules=BINNED)
 
 
 class EmptyLoops(unittest.TestCase):
@@ -164,7 +179,15 @@ class EmptyLoops(unittest.TestCase):
             total[0] += a[-1]
 
     def test_empty_rows_load_and_store_nothing(self):
-        agree(self.kernel, "(n),()->(),(n),()", finite(5, 0), np.zeros(5, np.int64), out="f4 f4 f4")
+        agree(self.kernel, "(n),()->(),(n),()", finite(5, 0), np.zeros(5, np.int64), out="f4 f4 f4", verdicts="fold")
 
     def test_skipped_loops_leave_outputs_alone_and_scratch_is_zeroed_for_each_row(self):
-        agree(self.kernel, "(n),()->(),(n),()", finite(600, 40), labels(600), out="f4 f4 f4")
+        agree(
+            self.kernel,
+            "(n),()->(),(n),()",
+            finite(600, 40),
+            labels(600),
+            out="f4 f4 f4",
+            verdicts="map fold fold",
+            schedules=SPREAD,
+        )

@@ -4,7 +4,7 @@ import unittest
 
 import numpy as np
 
-from tests.differential.compare import Call, agree
+from tests.differential.compare import SPREAD, Call, agree
 from tests.differential.data import ROWS, awkward, labels
 from tests.support import cpu_only, run_python
 
@@ -33,7 +33,15 @@ class Regressions(unittest.TestCase):
                 counts[label[i]] += 1
             means[:] = sums / counts
 
-        agree(kernel, "(n),(n)->(12)", awkward(ROWS, 64), labels(ROWS, 64), out="f8")
+        agree(
+            kernel,
+            "(n),(n)->(12)",
+            awkward(ROWS, 64),
+            labels(ROWS, 64),
+            out="f8",
+            verdicts="map group-by map",
+            schedules=SPREAD,
+        )
 
     def test_a_choice_between_a_value_and_zero_keeps_the_sign_of_zero(self):
         def kernel(a, out):
@@ -57,7 +65,9 @@ class Regressions(unittest.TestCase):
                 count += a[i - 1] != a[0]
             least[0], others[0] = m, count
 
-        agree(kernel, "(n)->(),()", np.array([[0, -0.0], [-0.0, 0], [1, -0.0]], np.float32), out="f8 i8")
+        agree(
+            kernel, "(n)->(),()", np.array([[0, -0.0], [-0.0, 0], [1, -0.0]], np.float32), out="f8 i8", verdicts="fold"
+        )
 
     def test_a_product_that_overflows_wraps_before_it_is_compared(self):
         def kernel(a, out):
@@ -68,6 +78,7 @@ class Regressions(unittest.TestCase):
         call = Call(kernel, "(n)->(n)", [a], "b1")
         np.testing.assert_array_equal(call.by_njit(call.zeros)[0], a * 1537228672809129301 >= 1)
         call.check_schedules()
+        call.expect("map", SPREAD)
 
     def test_the_serial_redo_of_a_maximum_with_nan_is_not_cut_into_pieces(self):
         def kernel(a, out):
@@ -76,7 +87,7 @@ class Regressions(unittest.TestCase):
                 high = max(a[i], high)
             out[0] = high
 
-        agree(kernel, "(n)->()", awkward(ROWS, 300), out="f4")
+        agree(kernel, "(n)->()", awkward(ROWS, 300), out="f4", verdicts="fold", schedules=SPREAD)
 
     @cpu_only
     def test_llvm_prints_no_warning_for_interleaved_rows(self):
@@ -91,4 +102,4 @@ class Regressions(unittest.TestCase):
                     bins[label[i]] = bins[label[i]]
             out[0] = seen
 
-        agree(kernel, "(n)->(12),()", labels(ROWS, 100), out="i8 i8")
+        agree(kernel, "(n)->(12),()", labels(ROWS, 100), out="i8 i8", verdicts="serial")

@@ -8,7 +8,7 @@ import unittest
 import numpy as np
 
 from tests.differential import test_folds, test_scans
-from tests.differential.compare import Call
+from tests.differential.compare import BINNED, SCANNED, SPREAD, Call
 from tests.differential.data import ROWS, labels
 from tests.support import cpu_only, emulator_only, run_python
 
@@ -47,6 +47,12 @@ class Repeatability(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         cls.first = digests()
+
+    def test_the_loops_are_spread(self):
+        verdicts = "fold", "fold fold map", "scan", "group-by", "map map fold"
+        schedules = SPREAD, SPREAD, SCANNED, BINNED, test_scans.TILED
+        for call, *expected in zip(calls(), verdicts, schedules, strict=True):
+            call.expect(*expected)
 
     def test_each_schedule_gives_the_same_bits_on_two_runs(self):
         self.assertEqual(digests(), self.first)

@@ -4,10 +4,12 @@ import unittest
 
 import numpy as np
 
-from gufunc.schedule.schedule import Kind
-from tests.differential.compare import Call, agree
+from tests.differential.compare import BINNED, SCANNED, Call, agree
 from tests.differential.data import ROWS, awkward, finite, labels
-from tests.support import TARGET
+
+IN_CHUNKS = {"cpu": "serial", "cuda": "chunks"}
+TILED = {"cpu": "vectors pieces", "cuda": "tiles lanes chunks"}
+BANDED = {"cpu": "vectors pieces", "cuda": "bands lanes chunks"}
 
 
 def running(a, sums, highs, filled):
@@ -41,10 +43,12 @@ def distances(a, b, out):
 
 class Scans(unittest.TestCase):
     def test_sum_extreme_and_carry_forward(self):
-        agree(running, "(n)->(n),(n),(n)", awkward(2 * ROWS, 301), out="f8 f4 f4")
+        agree(running, "(n)->(n),(n),(n)", awkward(2 * ROWS, 301), out="f8 f4 f4", verdicts="scan", schedules=SCANNED)
 
     def test_carries_cross_the_blocks_of_a_long_row(self):
-        Call(running, "(n)->(n),(n),(n)", [awkward(2, 131_075, seed=1)], "f8 f4 f4", "unaligned").check()
+        call = Call(running, "(n)->(n),(n),(n)", [awkward(2, 131_075, seed=1)], "f8 f4 f4", "unaligned")
+        call.check()
+        call.expect("scan", default=IN_CHUNKS)
 
     def test_moving_window_of_a_width_for_each_row(self):
         def kernel(a, width, out):
@@ -55,7 +59,15 @@ class Scans(unittest.TestCase):
                     total -= a[i - width]
                 out[i] = total / min(i + 1, width)
 
-        agree(kernel, "(n),()->(n)", awkward(2 * ROWS, 300), 30 * labels(2 * ROWS) + 1, out="f4")
+        agree(
+            kernel,
+            "(n),()->(n)",
+            awkward(2 * ROWS, 300),
+            30 * labels(2 * ROWS) + 1,
+            out="f4",
+            verdicts="scan",
+            schedules=SCANNED,
+        )
 
     def test_linear_recurrence_with_varying_factors(self):
         def kernel(a, b, out):
@@ -66,26 +78,54 @@ class Scans(unittest.TestCase):
 
         factors = np.where(labels(2 * ROWS, 300) < 6, -1, 1).astype(np.float32)
         factors[::2, 150], factors[1::3, 200] = 0, 2
-        agree(kernel, "(n),(n)->(n)", factors, awkward(2 * ROWS, 300), out="f8", order="F")
+        agree(
+            kernel,
+            "(n),(n)->(n)",
+            factors,
+            awkward(2 * ROWS, 300),
+            out="f8",
+            order="F",
+            verdicts="scan",
+            schedules=SCANNED,
+        )
 
 
 class Groups(unittest.TestCase):
     def test_sums_counts_and_extremes(self):
-        agree(by_group, "(n),(n)->(12),(12),(12)", awkward(2 * ROWS, 301), labels(301), out="f4 i8 f4")
+        agree(
+            by_group,
+            "(n),(n)->(12),(12),(12)",
+            awkward(2 * ROWS, 301),
+            labels(301),
+            out="f4 i8 f4",
+            verdicts="group-by",
+            schedules=BINNED,
+        )
 
     def test_bins_of_a_long_row_merge_with_negative_labels(self):
         inputs = awkward(2, 131_075, seed=1), labels(2, 131_075) - 6
-        Call(by_group, "(n),(n)->(12),(12),(12)", inputs, "f4 i8 f4").check()
+        call = Call(by_group, "(n),(n)->(12),(12),(12)", inputs, "f4 i8 f4")
+        call.check()
+        call.expect("group-by", default=IN_CHUNKS)
 
 
 class Nests(unittest.TestCase):
     def test_sizes_that_no_tile_divides(self):
-        agree(distances, "(m,n),(n,p)->(m,p)", awkward(2, 37, 21), finite(21, 45), out="f8")
+        agree(
+            distances,
+            "(m,n),(n,p)->(m,p)",
+            awkward(2, 37, 21),
+            finite(21, 45),
+            out="f8",
+            verdicts="map map fold",
+            schedules=TILED,
+        )
 
     def test_every_tile_size(self):
         call = Call(distances, "(m,n),(n,p)->(m,p)", [finite(1, 70, 33), finite(1, 33, 35, seed=1)], "f8", "F")
         for tile in (4, 8, 16, 32):
             call.check(tile=tile)
+        call.expect("map map fold", TILED, default={"cpu": "vectors", "cuda": "tiles"})
 
     def test_an_outer_map_around_folds_scans_and_maps(self):
         def kernel(a, out, where):
@@ -101,6 +141,4 @@ class Nests(unittest.TestCase):
                         out[r, c] = running - high
                     out[r, 0] = out[r, -1]
 
-        schedules = agree(kernel, "(m,n)->(m,n),(m)", awkward(2, 37, 203), out="f8 i8")
-        if TARGET == "cuda":
-            self.assertIn(Kind.BANDS, [schedule.kind for schedule in schedules])
+        agree(kernel, "(m,n)->(m,n),(m)", awkward(2, 37, 203), out="f8 i8", verdicts="map fold scan", schedules=BANDED)
