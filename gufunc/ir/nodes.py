@@ -146,8 +146,10 @@ class Fold:
 class For(Statement):
     """`counter` runs from `start` while it is below `stop`.
 
-    The counter is int64, belongs to this loop alone, is never assigned, and means nothing after the loop. The body
-    changes nothing that `start`, `stop` or `step` reads. The front end leaves the last three fields alone.
+    The counter is int64. The body changes neither it nor anything that `start`, `stop` or `step` reads. Until loops
+    are marked for a schedule, the counter belongs to this loop alone and appears nowhere outside it. Later, copies of
+    the loop may share it, and code that stands for an iteration assigns it. The front end leaves the last three fields
+    alone.
     """
 
     counter: Var

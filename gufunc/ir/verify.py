@@ -212,7 +212,7 @@ class _Verifier:
             case nodes.Barrier(mask) if mask is not None:
                 self._require(mask, INDEX, "the mask")
             case _ if not isinstance(statement, nodes.Statement):
-                raise Malformed(f"{statement!r} is no statement")
+                raise Malformed(f"a {type(statement).__name__} stands in place of a statement")
 
     def _changes(self, name: str) -> None:
         if name in self.scope.bounds:

@@ -46,16 +46,31 @@ def statistics(a, smooth, spread):
 
 class Regrouping(unittest.TestCase):
     def test_products_whose_parts_leave_the_range(self):
-        agree(products, "(n)->(),(n)", wild.rows(ROWS, 1000), out="f8 f8", same=wild.assert_same_kind)
+        agree(
+            products,
+            "(n)->(),(n)",
+            wild.rows(ROWS, 1000),
+            out="f8 f8",
+            verdicts="scan scan",
+            same=wild.assert_same_kind,
+        )
 
     def test_a_recurrence_from_any_incoming_state(self):
         starts = np.array([np.nan, np.inf, 1e300, 1e-300, 0, 1])[:, None]
-        agree(decay, "(n),()->(n),()", wild.rows(ROWS, 1000), starts, out="f8 f8", same=wild.assert_same_kind)
+        agree(
+            decay,
+            "(n),()->(n),()",
+            wild.rows(ROWS, 1000),
+            starts,
+            out="f8 f8",
+            verdicts="scan",
+            same=wild.assert_same_kind,
+        )
 
     def test_a_constant_row_stays_exactly_constant(self):
         rows = np.repeat([[0.1], [1e9 / 7], [-3.3]], 3001, axis=1)
         rows[1:, :2] = rows[1:, 100::7] = np.nan
-        agree(statistics, "(n)->(n),()", rows, out="f8 f8")
+        agree(statistics, "(n)->(n),()", rows, out="f8 f8", verdicts="scan")
 
     def test_a_row_that_only_begins_as_a_constant_one_loses_no_digits(self):
         rows = wild.rows(ROWS, 3001)[:1] * np.where(np.arange(3001) < 40, 0, 1)

@@ -31,7 +31,9 @@ from gufunc.schedule.prepare import Rounding, prepare
 from gufunc.transform.bind import SLOT, SLOTS, place_scratch
 from gufunc.transform.parallelise import parallelise
 from gufunc.transform.promote import promote_scalars
+from gufunc.transform.share import share
 from gufunc.transform.simplify import simplify
+from gufunc.transform.split import Split
 from gufunc.transform.structure import structure
 from tests.differential.compare import assert_same_bits
 from tests.differential.data import ROWS, awkward, labels
@@ -96,6 +98,18 @@ def marked(*args, **keywords):
     row.chosen = [counter for counter, v in row.verdicts.items() if v.parallel and counter not in inner]
     row.body = parallelise(row.body, dict.fromkeys(row.chosen, 1), row.verdicts)
     return row
+
+
+def split_of(row, team, width=1):
+    """The first loop of a marked row, dealt out to `team`."""
+    team.declare_ranges(row.memory)
+    return Split(row.loop, team, width, {}, row.memory, row.memory.facts)
+
+
+def in_lanes(row, team):
+    """The code of a marked row for each lane of `team`."""
+    team.declare_ranges(row.memory)
+    return share(row.body, team, {}, row.memory)
 
 
 def plain(code):

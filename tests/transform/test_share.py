@@ -2,10 +2,9 @@
 
 from gufunc.ir import walk
 from gufunc.ir.nodes import Barrier
-from gufunc.transform.share import share
 from gufunc.transform.team import Team
 from tests.transform import kernels
-from tests.transform.support import PassTest, marked
+from tests.transform.support import PassTest, in_lanes, marked
 
 TEAM = Team(4)
 
@@ -24,8 +23,7 @@ def mirrored(a, out, back):
 class Share(PassTest):
     def shared(self, kernel, layout, team=TEAM):
         row = marked(kernel, layout, rows=3)
-        team.declare_ranges(row.memory)
-        body = share(row.body, team, {}, row.memory)
+        body = in_lanes(row, team)
         self.check_team(row, body, team)
         return row, body
 

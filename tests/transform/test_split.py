@@ -1,10 +1,9 @@
 """Iterations dealt out to lanes."""
 
 from gufunc.transform.simplify import tidy
-from gufunc.transform.split import Split
 from gufunc.transform.team import Team
 from tests.transform import kernels
-from tests.transform.support import PassTest, marked, plain
+from tests.transform.support import PassTest, marked, plain, split_of
 
 TEAM = Team(4)
 
@@ -12,9 +11,8 @@ TEAM = Team(4)
 class Splitting(PassTest):
     def dealt(self, kernel, width, layout="n -> n", dtypes=None, **sizes):
         row = marked(kernel, layout, dtypes, rows=3, **sizes)
-        TEAM.declare_ranges(row.memory)
-        split = Split(row.loop, TEAM, width, {}, row.memory, row.memory.facts)
-        body = (split.rounds((split.iterations(row.loop.body),)),)
+        split = split_of(row, TEAM, width)
+        body = split.rounds((split.iterations(row.loop.body),))
         self.check_team(row, body, TEAM)
         return tidy(body, row.memory.facts)
 

@@ -21,7 +21,7 @@ class Tiles(PassTest):
     def tiles(self, row, shape):
         """Checks the tiles, and returns the loads that pass through shared memory."""
         found = find_nest(row.loop, row.verdicts, row.memory)
-        phase = tiled(found, shape, row.memory, True)
+        phase = tiled(found, shape, row.memory)
         self.check_launches(row, [row.builder.teams(phase.body, Team(phase.lanes), 2**15, phase.pieces)])
         return [stream.element.buffer for stream in found.shared]
 
