@@ -51,7 +51,7 @@ class Regrouping(unittest.TestCase):
             "(n)->(),(n)",
             wild.rows(ROWS, 1000),
             out="f8 f8",
-            verdicts="scan scan",
+            verdicts="fold scan",
             same=wild.assert_same_kind,
         )
 

@@ -33,7 +33,7 @@ from tests.support import cpu_only
 F2, F4, F8 = map(np.dtype, ("f2", "f4", "f8"))
 N, J, X, Y = nodes.size("n"), Var("j", INDEX), Var("x", F4), Var("y", F4)
 A, K = buffer("a", F4, N, Space.OPERAND), buffer("k", INDEX, N, Space.OPERAND)
-SUM = Fold("sum", (X,), (const(0, F4),), (Y,), (Assign(X, op("add", X, Y)),))
+SUM = Fold((X,), (const(0, F4),), (Y,), (Assign(X, op("add", X, Y)),))
 SHUFFLE = op("shuffle_xor", X, 1, 2**32 - 1)
 
 
