@@ -48,4 +48,23 @@ class Kernels(PassTest):
                     raise ValueError(f"{a[0]:.1f} is high")
                 t[0] = a[0] = a[1]
 
-        self.assert_text(lowered(kernel, "n -> -").kernel, """@@""")
+        expected = r"""
+            kernel kernel(a: f32[n.size], out: f32[]):
+                scratch scratch: f64[3]
+                block kernel:
+                    block done:
+                        while True:
+                            if not a[0] < f32(2.0):
+                                exit done
+                            if a[1] > a[0]:
+                                t = a[1]
+                                print('at {}\n') with t
+                            elif a[1] < a[0]:
+                                t_1 = a[0]
+                                raise ValueError('{} is high') with t_1
+                                exit kernel
+                            t_2 = a[1]
+                            scratch[0] = f64(t_2)
+                            a[0] = t_2
+        """
+        self.assert_text(lowered(kernel, "n -> -").kernel, expected)

@@ -17,7 +17,20 @@ ALONE = Team(1)
 class Bind(PassTest):
     def test_a_thread_for_each_row(self):
         row = prepared(kernels.total, "n -> -", n=3)
-        self.assert_text(self.check_launches(row, [row.builder.teams(row.body, ALONE, 0)]), """@@""")
+        expected = """
+            program total(a: f32[:], out: f32[:]):
+                parameters row.count
+                launch(blocks=(row.count + 127) / 128, threads=128):
+                    team.index = thread()
+                    unit' = block() * 128 + team.index
+                    if unit' < row.count:
+                        a.row = unit' * 3
+                        out.value = out[unit']
+                        for k in range(3):
+                            out.value = out.value + a[a.row + k]
+                        out[unit'] = out.value
+        """
+        self.assert_text(self.check_launches(row, [row.builder.teams(row.body, ALONE, 0)]), expected)
 
     def test_threads_that_own_scratch_take_one_row_after_another(self):
         for interleaved in False, True:

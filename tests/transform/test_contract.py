@@ -21,7 +21,13 @@ class Contract(PassTest):
             k[0] = k[0] * k[1] + k[2]
 
         row = prepared(kernel, "n n -> n", "f4 i8 f4")
-        self.check(row, contract_all(row.body), """@@""")
+        expected = """
+            out[0] = fma(a[0], a[1], a[2])
+            out[1] = fma(a[0], a[1], -a[2])
+            out[2] = fma(-a[0], a[1], a[2])
+            k[0] = k[0] *% k[1] +% k[2]
+        """
+        self.check(row, contract_all(row.body), expected)
 
     def test_otherwise_only_the_step_of_a_sum_is_fused(self):
         def kernel(a, out):
@@ -57,5 +63,9 @@ class Contract(PassTest):
 
         row = prepared(kernel, "n n -> -", "f4 f4 f8")
         sums, factors = row.verdicts[row.loop.counter].sums, walk.loads(*walk.operands(row.loop.body[0]))
-        self.assert_text(contract_widened(row.loop, sums, factors), """@@""")
+        expected = """
+            for k in range(n.size):
+                out.value = fma(f64(a[k]), f64(b[k]), out.value)
+        """
+        self.assert_text(contract_widened(row.loop, sums, factors), expected)
         self.assertEqual(contract_widened(row.loop, sums, factors[:1]), row.loop)

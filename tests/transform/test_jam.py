@@ -26,7 +26,21 @@ class Jamming(PassTest):
                     s += x * x
                 out[i] = s
 
-        self.assertTrue(self.jammed(kernel, """@@"""))
+        expected = """
+            for k in range(4):
+                s = f32(0.0)
+                s'[k] = s
+            for k_1 in range(n.size):
+                for k in range(4):
+                    s = s'[k]
+                    x = a[k, k_1]
+                    s = s + x * x
+                    s'[k] = s
+            for k in range(4):
+                s = s'[k]
+                out[k] = s
+        """
+        self.assertTrue(self.jammed(kernel, expected))
 
     def test_a_loop_whose_length_differs_between_lanes_is_not_entered(self):
         def kernel(a, out):

@@ -21,7 +21,12 @@ class Merge(PassTest):
 
     def test_the_temporary_becomes_a_variable(self):
         row = simplified(through_a_temporary, "n -> n")
-        self.check(row, merge_loops(row.body, row.buffers, lambda body, counter: True), """@@""")
+        expected = """
+            for k in range(n.size):
+                scratch.element = -a[k]
+                out[k] = scratch.element * scratch.element
+        """
+        self.check(row, merge_loops(row.body, row.buffers, lambda body, counter: True), expected)
 
     def test_parallel_work_does_not_become_serial(self):
         self.refuses(through_a_temporary, lambda body, counter: len(body) > 1)

@@ -24,7 +24,16 @@ class Narrow(PassTest):
         row = marked(kernels.argmax, "n -> -", "f4 i8", n=21)
         result = narrowed(row)
         self.assertEqual([offset.dtype for offset in result.offsets], [np.int32])
-        self.assert_text(result.body + result.recovery, """@@""")
+        expected = """
+            if a[k] > best:
+                best = a[k]
+                offset' = i32(first)
+            if offset'[lane] != i32(-1):
+                k = i64(offset'[lane]) + lane
+                best.k.position'[lane] = k
+                where'[lane] = k
+        """
+        self.assert_text(result.body + result.recovery, expected)
         self.check(row, vectorise(row.body, row.chosen, {}, row.memory))
 
     def test_a_row_of_any_length_keeps_64_bits(self):

@@ -12,7 +12,15 @@ class Parallelise(PassTest):
                 out[0] += x
 
         row = prepared(kernel, "n -> -")
-        self.check(row, parallelise(row.body, {row.loop.counter: 1}, row.verdicts), """@@""")
+        expected = """
+            out.value = out[]
+            parallel for k in range(n.size):
+                fold out.value from f32(-0.0) with out.value.other (inexact):
+                    out.value = out.value + out.value.other
+                out.value = out.value + a[k]
+            out[] = out.value
+        """
+        self.check(row, parallelise(row.body, {row.loop.counter: 1}, row.verdicts), expected)
 
     def test_a_loop_that_is_not_chosen_stays(self):
         def kernel(a, out):
@@ -29,7 +37,11 @@ class Parallelise(PassTest):
 
         row = prepared(kernel, "mn -> mn", m=3, n=4)
         self.assertEqual(len(nest(row.loop, row.verdicts)), 2)
-        self.check(row, tidy(parallelise(row.body, {row.loop.counter: 2}, row.verdicts), row.facts), """@@""")
+        expected = """
+            parallel for k_1.joined in range(8):
+                out[k_1.joined / 4 + 1, k_1.joined - k_1.joined / 4 * 4] = f32(k_1.joined - k_1.joined / 4 * 4)
+        """
+        self.check(row, tidy(parallelise(row.body, {row.loop.counter: 2}, row.verdicts), row.facts), expected)
 
     def test_a_triangle_is_no_box_and_a_serial_loop_no_nest(self):
         def triangle(a, out):

@@ -12,7 +12,27 @@ class Partial(PassTest):
     def test_only_the_first_lane_starts_from_the_incoming_state(self):
         row = marked(kernels.total, "n -> -", n=4)
         body = in_lanes(row, Team(4))
-        self.assert_text(tidy(body, row.memory.facts), """@@""")
+        expected = """
+            out.value = out[]
+            if lane.of.4 != 0:
+                out.value = f32(-0.0)
+            left' = lane.of.4 * -4 + 4
+            for round' in range(0, 4, 16):
+                first' = lane.of.4 * 4 + round'
+                if 0 < left':
+                    a'[0] = a[first'], 4 wide
+                if 0 < left':
+                    unrolled for part' in range(4):
+                        out.value = out.value + a'[part']
+                left' = left' - 16
+            unrolled for level' in range(2):
+                out.value.other = shuffle_xor(out.value, 1 << level', team.mask)
+                out.value = out.value + out.value.other
+            barrier(team.mask)
+            if lane.of.4 == 0:
+                out[] = out.value
+        """
+        self.assert_text(tidy(body, row.memory.facts), expected)
         self.check_team(row, body, Team(4))
 
     def test_an_extreme_keeps_its_first_place_among_ties_and_nan(self):

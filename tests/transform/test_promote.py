@@ -23,21 +23,44 @@ class Promote(PassTest):
                 out[0] += a[i] * scale
 
         row = lowered(kernel, "n - -> -")
-        self.check(row, simplify(promote_scalars(structure(row.body), row.kernel.buffers), row.facts), """@@""")
+        expected = """
+            scale.value = scale[]
+            out.value = out[]
+            for k in range(n.size):
+                out.value = out.value + a[k] * scale.value
+            out[] = out.value
+        """
+        self.check(row, simplify(promote_scalars(structure(row.body), row.kernel.buffers), row.facts), expected)
 
     def test_an_element_that_a_loop_keeps_to(self):
         def kernel(a, out):
             for i in range(len(a)):
                 out[1] += a[i]
 
-        self.promotes(kernel, "n -> n", """@@""")
+        expected = """
+            if 0 < n.size:
+                out.k' = out[1]
+                for k in range(n.size):
+                    out.k' = out.k' + a[k]
+                out[1] = out.k'
+        """
+        self.promotes(kernel, "n -> n", expected)
 
     def test_the_element_before_is_carried_and_still_rounds(self):
         def kernel(k, out):
             for i in range(1, len(k)):
                 out[i] = out[i - 1] + 50 * k[i]
 
-        self.promotes(kernel, "n -> n", """@@""", "i8 i1")
+        expected = """
+            if 1 < n.size:
+                out.k_1.previous = i8(0)
+                if True:
+                    out.k_1.previous = out[1 -% 1]
+                for k_1 in range(1, n.size):
+                    out.k_1.previous = i8(i64(out.k_1.previous) +% 50 *% k[k_1])
+                    out[k_1] = out.k_1.previous
+        """
+        self.promotes(kernel, "n -> n", expected, "i8 i1")
 
     def test_the_element_before_is_read_after_the_store(self):
         def kernel(a, out, old):

@@ -31,7 +31,14 @@ class Share(PassTest):
         def kernel(a, out):
             out[0] += a[0]
 
-        self.assert_text(self.shared(kernel, "n -> -")[1], """@@""")
+        expected = """
+            out.value = out[]
+            out.value = out.value + a[0]
+            barrier(team.mask)
+            if lane.of.4 == 0:
+                out[] = out.value
+        """
+        self.assert_text(self.shared(kernel, "n -> -")[1], expected)
 
     def test_one_lane_runs_a_serial_loop_that_stores_and_tells_the_others(self):
         def kernel(a, out, rest):

@@ -19,14 +19,22 @@ class Simplify(PassTest):
                 if j >= 0:
                     out[i] = a[j]
 
-        self.simplifies(kernel, "n -> n", """@@""")
+        expected = """
+            for k in range(n.size):
+                out[k] = a[n.size -% 1 -% k]
+        """
+        self.simplifies(kernel, "n -> n", expected)
 
     def test_an_index_that_may_be_negative_still_wraps(self):
         def kernel(a, out):
             for i in range(len(a)):
                 out[i] = a[i - 1]
 
-        self.simplifies(kernel, "n -> n", """@@""")
+        expected = """
+            for k in range(n.size):
+                out[k] = a[wrap(k -% 1, n.size)]
+        """
+        self.simplifies(kernel, "n -> n", expected)
 
     def test_a_load_does_not_move_past_a_store(self):
         def kernel(a, out):
@@ -34,7 +42,12 @@ class Simplify(PassTest):
             out[0] = out[1]
             out[1] = first - other
 
-        self.simplifies(kernel, "n -> n", """@@""")
+        expected = """
+            first = out[0]
+            out[0] = out[1]
+            out[1] = first - a[0]
+        """
+        self.simplifies(kernel, "n -> n", expected)
 
     def test_a_bound_that_the_body_changes_is_read_once(self):
         def kernel(k, out):
@@ -43,10 +56,21 @@ class Simplify(PassTest):
                 n -= 1
                 out[i] = n
 
-        self.simplifies(kernel, "n -> n", """@@""", "i8 i8")
+        expected = """
+            n = k[0]
+            n_1 = n
+            for k_1 in range(n):
+                n_1 = n_1 -% 1
+                out[k_1] = n_1
+        """
+        self.simplifies(kernel, "n -> n", expected, "i8 i8")
 
     def test_arithmetic_that_may_wrap_decides_nothing(self):
         def kernel(k, out):
             out[0] = k + 9223372036854775800 > k
 
-        self.simplifies(kernel, "- -> -", """@@""", "i8 b1")
+        expected = """
+            k_1 = k[]
+            out[] = k_1 +% 9223372036854775800 > k_1
+        """
+        self.simplifies(kernel, "- -> -", expected, "i8 b1")

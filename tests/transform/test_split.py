@@ -17,7 +17,20 @@ class Splitting(PassTest):
         return tidy(body, row.memory.facts)
 
     def test_a_round_loads_before_it_computes(self):
-        self.assert_text(self.dealt(kernels.negated, 1, n=37), """@@""")
+        expected = """
+            left' = n.size - lane.of.4
+            for round' in range(0, n.size, 32):
+                unrolled for step' in range(8):
+                    first' = lane.of.4 + round' + step' * 4
+                    if step' * 4 < left':
+                        a'[step'] = a[first']
+                unrolled for step' in range(8):
+                    first' = lane.of.4 + round' + step' * 4
+                    if step' * 4 < left':
+                        out[first'] = -a'[step']
+                left' = left' - 32
+        """
+        self.assert_text(self.dealt(kernels.negated, 1, n=37), expected)
 
     def test_wide_accesses_pass_through_registers(self):
         copies = [line.strip() for line in plain(self.dealt(kernels.negated, 4, n=72)).splitlines() if "wide" in line]

@@ -13,7 +13,13 @@ SHARED_BYTES = 48 * 1024
 class InRegisters(PassTest):
     def test_a_row_of_16_bytes_is_one_access(self):
         row = prepared(kernels.negated, "n -> n", n=4)
-        self.check(row, in_registers(row.body, row.memory), """@@""")
+        expected = """
+            a'[0] = a[0], 4 wide
+            for k in range(4):
+                out'[k] = -a'[k]
+            out[0] = out'[0], 4 wide
+        """
+        self.check(row, in_registers(row.body, row.memory), expected)
 
     def test_other_rows_stay(self):
         for dtypes, length in ("f4 f4", 3), ("f8 f8", 4):

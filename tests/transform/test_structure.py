@@ -28,7 +28,14 @@ class Structure(PassTest):
                     continue
                 out[i] = a[i]
 
-        self.structured(kernel, "n -> n", """@@""")
+        expected = """
+            for k in range(n.size):
+                if f64(a[k]) < 0.0:
+                    pass
+                else:
+                    out[k] = a[k]
+        """
+        self.structured(kernel, "n -> n", expected)
 
     def test_return_breaks_out_of_each_loop_in_turn(self):
         def kernel(a, out):
@@ -38,7 +45,19 @@ class Structure(PassTest):
                         return
             out[0] = a[0]
 
-        self.structured(kernel, "n -> -", """@@""")
+        expected = """
+            return.left = False
+            for k in range(n.size):
+                for k_1 in range(k):
+                    if a[k] == a[k_1]:
+                        return.left = True
+                        break
+                if return.left:
+                    break
+            if not return.left:
+                out[] = a[0]
+        """
+        self.structured(kernel, "n -> -", expected)
 
     def test_else_of_a_while_loop_and_raise(self):
         def kernel(a, out):

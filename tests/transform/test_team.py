@@ -36,7 +36,17 @@ class Teams(PassTest):
 
     def test_a_merge_is_a_butterfly(self):
         row = marked(kernels.total, "n -> -")
-        self.assert_text(Team(8).merge(row.loop.folds, row.memory), """@@""")
+        expected = """
+            unrolled for level' in range(3):
+                out.value.other = shuffle_xor(out.value, 1 << level', team.mask)
+                out.value = out.value + out.value.other
+        """
+        self.assert_text(Team(8).merge(row.loop.folds, row.memory), expected)
 
     def test_a_team_waits_only_for_itself(self):
-        self.assert_text(sum((Team(lanes).barrier() for lanes in (1, 8, 32, 64)), ()), """@@""")
+        expected = """
+            barrier(team.mask)
+            barrier(4294967295)
+            barrier()
+        """
+        self.assert_text(sum((Team(lanes).barrier() for lanes in (1, 8, 32, 64)), ()), expected)

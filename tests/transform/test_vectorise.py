@@ -16,7 +16,34 @@ def vectorised(row, panels=()):
 class Vectorise(PassTest):
     def test_a_sum_has_whole_strips_and_a_rest(self):
         row = marked(kernels.total, "n -> -", n=7)
-        self.check(row, tidy(vectorised(row), row.facts), """@@""")
+        expected = """
+            out.value = out[]
+            out.value.incoming' = out.value
+            for lane' in range(4):
+                out.value'[lane'] = f32(-0.0)
+            end' = n.size / 4 * 4
+            for first' in range(0, end', 4):
+                for lane' in range(4):
+                    k = first' + lane'
+                    out.value = out.value'[lane']
+                    out.value = out.value + a[k]
+                    out.value'[lane'] = out.value
+            for lane' in range(2):
+                out.value = out.value'[lane']
+                out.value.other = out.value'[lane' + 2]
+                out.value = out.value + out.value.other
+                out.value'[lane'] = out.value
+            out.value = out.value'[0]
+            out.value.other = out.value'[1]
+            out.value = out.value + out.value.other
+            out.value'[0] = out.value
+            out.value.other = out.value'[0]
+            out.value = out.value.incoming' + out.value.other
+            for k in range(end', n.size):
+                out.value = out.value + a[k]
+            out[] = out.value
+        """
+        self.check(row, tidy(vectorised(row), row.facts), expected)
 
     def test_the_last_strip_of_an_extreme_overlaps(self):
         for length in 5, 21:  # the first has no whole strip
