@@ -183,7 +183,7 @@ class Control(Checks):
             verify((statement,), allowed)
             self.refuses(f"`{construct}` has no place in {forbidden.value}", (statement,), forbidden)
         self.refuses("`SCRATCH` has no place", program(buffers=(buffer("t", F4, 2, Space.SCRATCH),)), Dialect.CUDA)
-        self.refuses("`SHARED` has no place", program(buffers=(buffer("t", F4, 2, Space.SHARED),)), Dialect.CPU)
+        self.refuses("`SHARED` has no place", kernel(buffers=(buffer("t", F4, 2, Space.SHARED),)))
         self.refuses("cannot have 2 threads", program(threads=2), Dialect.CPU)
         self.refuses("the whole right side", program(Assign(X, op("neg", SHUFFLE)), threads=32), Dialect.CUDA)
 

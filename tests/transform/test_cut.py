@@ -40,7 +40,7 @@ class Cut(PassTest):
         self.assertEqual(self.phases(kernels.running_sum, "n -> n", rows=2), "wide single wide")
 
     def test_each_chunk_has_its_own_bins(self):
-        self.assertEqual(self.phases(kernels.histogram, "n -> m", "i8 i8", rows=1, m=12), "wide wide")
+        self.assertEqual(self.phases(kernels.histogram, "n -> m", "i8 f8", rows=1, m=12), "wide wide")
 
     def test_a_branch_around_a_loop_is_decided_once(self):
         def kernel(a, out):

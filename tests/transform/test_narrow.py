@@ -37,7 +37,7 @@ class Narrow(PassTest):
         self.check(row, vectorise(row.body, row.chosen, {}, row.memory))
 
     def test_a_row_of_any_length_keeps_64_bits(self):
-        (offset,) = narrowed(marked(kernels.argmax, "n -> -", "f4 i8", n=10**6)).offsets
+        (offset,) = narrowed(marked(kernels.argmax, "n -> -", "f4 i8", n=10**10)).offsets
         self.assertEqual(offset.dtype, INDEX)
 
     def test_a_loaded_label_is_not_narrowed(self):

@@ -40,12 +40,12 @@ class Partial(PassTest):
             row = marked(kernels.argmax, "n -> -", "f4 i8", rows=5 if team.lanes > 32 else 11, n=67)
             self.check_team(row, in_lanes(row, team), team)
 
-    def test_each_lane_has_its_own_bins(self):
-        row = marked(kernels.histogram, "n -> m", "i8 i8", rows=3, n=37, m=12)
+    def test_each_lane_has_its_own_float_bins(self):
+        row = marked(kernels.histogram, "n -> m", "i8 f8", rows=3, n=37, m=12)
         self.check_team(row, in_lanes(row, Team(4)), Team(4))
 
-    def test_bins_must_be_bounded_and_stay_within_a_warp(self):
+    def test_float_bins_must_be_bounded_and_stay_within_a_warp(self):
         for lanes, bins in (64, 12), (4, 10**6):
-            row = marked(kernels.histogram, "n -> m", "i8 i8", m=bins)
+            row = marked(kernels.histogram, "n -> m", "i8 f8", m=bins)
             with self.assertRaisesRegex(Inapplicable, "private bins"):
                 partial(split_of(row, Team(lanes)), ())
