@@ -30,11 +30,12 @@ from gufunc.frontend.values import (
     describe,
 )
 from gufunc.ir import walk
-from gufunc.ir.nodes import INDEX, Assign, Body, Const, Expr, Load, Space, Store
+from gufunc.ir.nodes import INDEX, Assign, Body, Const, Expr, Load, Op, Space, Store
 from gufunc.ir.ops import const
 
 # An expression that is used twice doubles in size, so a chain of them must be cut somewhere.
 _LARGEST_COST = 200
+_MOST_INSPECTED = 1024  # elements of a constant array, each of which costs as much as lowering a subscript
 
 
 def whole(base: Base, shape: Index | None = None) -> Array:
@@ -121,6 +122,7 @@ def load(code: Emitter, array: Array, index: Index) -> Scalar:
                 value = base.at(tuple(map(code.share, place)))
         case Mapped():
             value = load(code, base.source, base.place(place)).expr
+            value = Op(base.part, (value,), dtype) if base.part else value
         case Choice():
             value = variable = code.variable("chosen", dtype)
             for number, each in enumerate(base.arrays):
@@ -150,13 +152,21 @@ def store(code: Emitter, array: Array, index: Index, value: Scalar) -> None:
             code.ledger.stored.add(base.site)
         case Mapped(writable=False):
             raise code.outside("this view cannot be written in a kernel", "Write to the array that it comes from.")
-        case Mapped():
+        case Mapped(part=None):
             store(code, base.source, base.place(place), value)
+        case Mapped():
+            _store_part(code, base, base.place(place), convert(code, value, array.element))
         case Choice():
             value = code.hold(value)
             for number, each in enumerate(base.arrays):
                 with code.when(build("eq", base.selector, number)):
                     store(code, each, place, value)
+
+
+def _store_part(code: Emitter, base: Mapped, index: Index, value: Expr) -> None:
+    old = load(code, base.source, index)
+    parts = tuple(value if part == base.part else Op(part, (old.expr,), value.dtype) for part in ("real", "imag"))
+    store(code, base.source, index, Scalar(Op("complex", parts, old.dtype), old.nominal))
 
 
 def convert(code: Emitter, value: Scalar, element: Element) -> Expr:
@@ -332,6 +342,18 @@ def probe(code: Emitter, at: Callable[[Index], Scalar], rank: int) -> Element:
         value = at(tuple(code.variable("k", INDEX) for _ in range(rank)))
     del code.ledger.events[mark:]
     return scalars.element_of(value)
+
+
+def constant_elements(code: Emitter, vector: Array) -> np.ndarray | None:
+    """The elements, if they are known while compiling and are not too many to look at."""
+    length = vector.shape[0]
+    if vector.ndim != 1 or not isinstance(length, Const) or length.value > _MOST_INSPECTED:
+        return None
+    mark = len(code.ledger.events)
+    with code.into():
+        known = [scalars.constant(load(code, vector, (const(k),))) for k in range(length.value)]
+    del code.ledger.events[mark:]
+    return None if None in known else np.array(known)
 
 
 def store_results(code: Emitter, outputs: Sequence[Array], returned: Value) -> list[Scalar | Array]:

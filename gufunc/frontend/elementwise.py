@@ -12,7 +12,8 @@ from gufunc.frontend.operations import COSTS, OPERATIONS
 from gufunc.frontend.promotion import Loop, Nominal, computing
 from gufunc.frontend.scalars import cast, rounded
 from gufunc.frontend.values import Array, Element, Index, Scalar, Value, describe
-from gufunc.ir.nodes import Const, Expr
+from gufunc.ir.nodes import INDEX, Const, Expr
+from gufunc.ir.ops import const
 
 Operand = Scalar | Array
 
@@ -22,7 +23,8 @@ def apply_operator(code: Emitter, ufunc: np.ufunc, *values: Value) -> Operand:
     operands = [arrays.as_operand(code, value) for value in values]
     numbers = [each for each in operands if isinstance(each, Scalar)]
     if len(numbers) < len(operands):
-        return _on_arrays(code, ufunc, operands)
+        shortcut = _power_shortcut(*operands) if ufunc is np.power else None
+        return _on_arrays(code, shortcut, operands[:1]) if shortcut else _on_arrays(code, ufunc, operands)
     dtypes = scalar_dtypes(code, numbers)
     loop = promotion.numba_operator_loop(ufunc, dtypes)
     if loop and dtypes != tuple(each.dtype for each in numbers) and loop[-1].kind in "iu":
@@ -33,12 +35,29 @@ def apply_operator(code: Emitter, ufunc: np.ufunc, *values: Value) -> Operand:
     return result
 
 
+def _power_shortcut(base: Operand, exponent: Operand) -> np.ufunc | None:
+    """The function that NumPy's `**` calls in place of `np.power`."""
+    known = scalars.constant(exponent) if array_type(exponent) == promotion.weak(INDEX) else None
+    return np.square if known == 2 else np.reciprocal if known == -1 and base.dtype.kind in "fc" else None
+
+
 def apply_ufunc(code: Emitter, ufunc: np.ufunc, *values: Value) -> Operand:
     operands = [arrays.as_operand(code, value) for value in values]
     numbers = [each for each in operands if isinstance(each, Scalar)]
     if len(numbers) < len(operands):
         return _on_arrays(code, ufunc, operands)
-    return _on_scalars(code, ufunc, numbers, promotion.numba_ufunc_loop(ufunc, scalar_dtypes(code, numbers)))
+    loop = promotion.numba_ufunc_loop(ufunc, scalar_dtypes(code, numbers))
+    if ufunc is np.power and loop:
+        _check_exponent(code, cast(numbers[1].expr, loop[1]))
+    return _on_scalars(code, ufunc, numbers, loop)
+
+
+def _check_exponent(code: Emitter, exponent: Expr) -> None:
+    if exponent.dtype.kind != "i" or code.results:  # an inferred output's type may still be a guess
+        return
+    negative = scalars.build("lt", exponent, const(0, exponent.dtype))
+    if code.interface.boundscheck or isinstance(negative, Const):
+        code.guard(negative, ValueError, "Integers to negative integer powers are not allowed.")
 
 
 def scalar_dtypes(code: Emitter, numbers: Sequence[Scalar]) -> tuple[np.dtype, ...]:
@@ -70,6 +89,8 @@ def _on_arrays(code: Emitter, ufunc: np.ufunc, operands: Sequence[Operand]) -> A
     loop = promotion.numpy_loop(ufunc, tuple(map(array_type, operands)))
     if loop is None:
         raise _no_loop(code, ufunc, operands)
+    if ufunc in (np.nextafter, np.spacing) and promotion.is_half(loop[-1]):
+        raise code.outside(f"`{ufunc.__name__}` is not defined for {loop[-1]} in a kernel", "Convert to float32.")
     taken = [adopt(code, each, dtype) for each, dtype in zip(operands, loop)]
     exponent = scalars.constant(operands[-1]) if ufunc is np.power else None
     if exponent == 0.5 and promotion.kind(loop[-1]) in "fc" and array_type(operands[0]).dtype == loop[-1]:
@@ -77,6 +98,8 @@ def _on_arrays(code: Emitter, ufunc: np.ufunc, operands: Sequence[Operand]) -> A
 
     def at(*numbers: Scalar) -> Expr:
         arguments = [cast(each.expr, computing(dtype)) for each, dtype in zip(numbers, loop)]
+        if ufunc is np.power:
+            _check_exponent(code, arguments[1])
         return rounded(OPERATIONS[ufunc](code, *arguments), loop[-1])
 
     element = Element(loop[-1], _nominal(ufunc, operands, loop[-1]))
@@ -101,6 +124,12 @@ def adopt(code: Emitter, operand: Operand, dtype: np.dtype) -> Operand:
     if isinstance(operand.expr, Const) and dtype.kind in "iu" and not _fits(operand.expr, dtype):
         fix = "Convert the array first, as in `a.astype(np.int64)`."
         raise code.wrong(f"Python integer {operand.expr.value} is out of bounds for {dtype}", fix)
+    if code.interface.boundscheck and dtype.kind in "iu" and operand.dtype == INDEX and dtype != INDEX:
+        operand, limits = code.hold(operand), np.iinfo(dtype)
+        outside = [code.facts.below(operand.expr, limits.min)]
+        outside += [code.facts.below(limits.max, operand.expr)] if dtype.itemsize < INDEX.itemsize else []
+        message = "Python integer ", operand.expr, f" out of bounds for {dtype}"
+        code.guard(scalars.any_of(outside), OverflowError, *message)
     return Scalar(rounded(operand.expr, dtype), operand.nominal)
 
 

@@ -48,6 +48,13 @@ def _rounding(name: str) -> Operation:
     return lambda code, x: x if x.dtype.kind in "biu" else primitive(name)(code, x)
 
 
+def _nearest(code: Emitter, x: Expr) -> Expr:
+    if x.dtype.kind != "c":
+        return _rounding("rint")(code, x)
+    x = code.share(x)
+    return Op("complex", (build("rint", real(x)), build("rint", imag(x))), x.dtype)
+
+
 def _classifying(name: str) -> Operation:
     def operation(code: Emitter, x: Expr) -> Expr:
         if x.dtype.kind == "c":
@@ -126,7 +133,7 @@ _CHEAP_NAMES = {
 OPERATIONS: dict[np.ufunc, Operation] = {
     **{getattr(np, name): primitive(op) for name, op in (_COSTLY_NAMES | _CHEAP_NAMES).items()},
     **{ufunc: _comparison(op) for ufunc, op in zip(promotion.COMPARISONS, "lt le gt ge eq ne".split())},
-    **{getattr(np, name): _rounding(name) for name in ("floor", "ceil", "trunc", "rint")},
+    **{getattr(np, name): _rounding(name) for name in ("floor", "ceil", "trunc")},
     **{getattr(np, name): _classifying(name) for name in ("isnan", "isinf", "isfinite")},
     **dict.fromkeys((np.radians, np.deg2rad), _scaling(math.pi / 180)),
     **dict.fromkeys((np.degrees, np.rad2deg), _scaling(180 / math.pi)),
@@ -137,6 +144,7 @@ OPERATIONS: dict[np.ufunc, Operation] = {
     np.fmax: primitive("fmax", "bitor"),
     np.fmin: primitive("fmin", "bitand"),
     np.invert: primitive("invert", "not"),
+    np.rint: _nearest,
     np.absolute: absolute,
     np.fabs: absolute,
     np.power: power,

@@ -80,6 +80,7 @@ class Mapped(Base):
     place: Callable[[Index], Index]
     distinct: bool = True  # no element appears twice
     writable: bool = True
+    part: str | None = None  # "real" or "imag", if it is that part of each complex element
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,9 +10,9 @@ import numpy as np
 from gufunc.frontend import arrays, scalars, sizes
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.scalars import ONE, ZERO, build, select
-from gufunc.frontend.values import Array, Axis, Index, Listed, Mapped, Scalar, Value
+from gufunc.frontend.values import Array, Axis, Base, Choice, Index, Listed, Mapped, Scalar, Value
 from gufunc.ir.nodes import Const, Expr
-from gufunc.ir.ops import TRUE
+from gufunc.ir.ops import TRUE, const
 
 
 def get_item(code: Emitter, array: Array, key: Value, trusted: bool = False) -> Scalar | Array:
@@ -228,8 +229,36 @@ def size_of(array: Array) -> Expr:
 def is_contiguous(array: Array) -> bool:
     """Whether the elements lie in C order with no gaps, taking those of an operand to."""
     long = [axis for axis in array.axes if axis.length != ONE]
-    spanned = [(dimension, ONE) for dimension, length in enumerate(array.base.shape) if length != ONE]
-    spanned = spanned[max(len(spanned) - len(long), 0) :]
-    if [(axis.dimension, axis.step) for axis in long] != spanned:
+    if not long:
+        return True
+    is_innermost = [long[-1].dimension] == _long_dimensions(array.base)[-1:] and long[-1].step == ONE
+    return is_innermost and _is_one_run(array.base, long)
+
+
+def reshapes_in_place(array: Array, shape: Index) -> bool:
+    """Whether NumPy's `reshape` gives a view whatever the sizes: the axes that change must step as one."""
+    changed = [axis for axis in array.axes if axis.length != ONE]
+    wanted = [length for length in shape if length != ONE]
+    for end in (0, -1):
+        while changed and wanted and changed[end].length == wanted[end]:
+            del changed[end], wanted[end]
+    return len(changed) <= 1 or _is_one_run(array.base, changed)
+
+
+def _is_one_run(base: Base, axes: list[Axis]) -> bool:
+    """Whether each of `axes` goes on in memory where the next one ends."""
+    if isinstance(base, Mapped) and not (base.writable and not base.part and is_contiguous(base.source)):
         return False
-    return all(axis.length == array.base.shape[dimension] for axis, (dimension, _) in zip(long[1:], spanned[1:]))
+    if isinstance(base, Choice) and not all(map(is_contiguous, base.arrays)):
+        return False
+    neighbours = set(itertools.pairwise(_long_dimensions(base)))
+    return all(
+        (outer.dimension, inner.dimension) in neighbours
+        and inner.length == base.shape[inner.dimension or 0]
+        and outer.step == inner.step in (ONE, const(-1))
+        for outer, inner in itertools.pairwise(axes)
+    )
+
+
+def _long_dimensions(base: Base) -> list[int]:
+    return [dimension for dimension, length in enumerate(base.shape) if length != ONE]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gufunc.frontend import arrays, scalars, views
 from gufunc.frontend.emitter import Emitter
+from gufunc.frontend.frozen import Error
 from gufunc.frontend.library.registry import intrinsic
 from gufunc.frontend.scalars import ONE, ZERO, python_number
 from gufunc.frontend.temporaries import COSTLY
@@ -27,6 +28,20 @@ def axis_numbers(code: Emitter, axis: Value, ndim: int) -> list[int]:
     if len(set(numbers)) < len(numbers):
         raise code.wrong("an axis is repeated")
     return numbers
+
+
+@intrinsic()
+def normalized(code: Emitter, axis: Value, a: Array) -> Scalar:
+    """The axis of `a`, counted from the front."""
+    return scalars.number(axis_number(code, axis, a.ndim))
+
+
+@intrinsic()
+def require_elements(code: Emitter, a: Value, axis: Value, message: str, error: Error = Error(ValueError)) -> None:
+    """Raises if a reduction along `axis` has nothing to start from."""
+    array = arrays.as_array(code, a)
+    lengths = [array.shape[number] for number in axis_numbers(code, axis, array.ndim)]
+    code.guard(scalars.any_of(code.facts.below(length, 1) for length in lengths), error.exception, message)
 
 
 def flag(code: Emitter, value: Value) -> bool:
@@ -79,14 +94,3 @@ def lines(code: Emitter, a: Value, axis: Value) -> Items:
 @intrinsic()
 def first(code: Emitter, array: Array) -> Scalar:
     return arrays.load(code, array, (ZERO,) * array.ndim)
-
-
-@intrinsic()
-def require_equal(code: Emitter, p: Scalar, q: Scalar, what: str) -> None:
-    """Raises ValueError unless two lengths are equal, and costs nothing if they are known to be."""
-    code.guard(code.facts.differs(p.expr, q.expr), ValueError, f"{what}: got ", p.expr, " and ", q.expr)
-
-
-@intrinsic()
-def unsupported(code: Emitter, reason: str) -> None:
-    raise code.outside(reason)

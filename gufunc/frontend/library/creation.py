@@ -10,6 +10,7 @@ import numpy as np
 
 from gufunc.frontend import arrays, elementwise, iteration, scalars, sizes, views
 from gufunc.frontend.emitter import Emitter
+from gufunc.frontend.library.checks import checking, unsupported
 from gufunc.frontend.library.dtypes import as_element, floating
 from gufunc.frontend.library.registry import Intrinsic, implements, intrinsic
 from gufunc.frontend.scalars import ONE, ZERO, python_number
@@ -83,12 +84,23 @@ def array(code: Emitter, object: Value, dtype: Value = None) -> Array:
     return arrays.copied(code, source, as_element(code, dtype, source.element))
 
 
-@intrinsic(np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray)
+@intrinsic(np.asarray, np.asanyarray)
 def asarray(code: Emitter, a: Value, dtype: Value = None) -> Array:
     source = arrays.as_array(code, a)
     element = as_element(code, dtype, source.element)
     is_list = isinstance(a, Array) and a.is_list
     return arrays.copied(code, source, element) if is_list or element.dtype != source.dtype else source
+
+
+@intrinsic(np.ascontiguousarray)
+def ascontiguousarray(code: Emitter, a: Value, dtype: Value = None) -> Array:
+    source = code.call(np.atleast_1d, code.call(asarray, a, dtype))
+    return source if views.is_contiguous(source) else arrays.copied(code, source)
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None) -> Any:
+    return np.ascontiguousarray(np.asarray(a).T, dtype).T
 
 
 @intrinsic(np.copy, method="copy")
@@ -125,7 +137,9 @@ def arange(code: Emitter, start: Value, stop: Value = None, step: Value = None, 
     bounds = [arrays.as_scalar(code, each) for each in (*given, scalars.number(1) if step is None else step)]
     if any(each.dtype.kind == "f" for each in bounds):
         return code.call(_float_range, *bounds, as_element(code, dtype))
-    steps: Range = code.call(range, *bounds)
+    is_zero = scalars.negate(code.facts.differs(code.pin(arrays.as_integer(code, bounds[2])), ZERO))
+    code.guard(is_zero, ZeroDivisionError, "the step of `np.arange` is zero")
+    steps = Range(*(arrays.as_bound(code, each) for each in bounds))
     element = as_element(code, dtype, Element.of(np.int64))
 
     def at(index: Index) -> Expr:
@@ -135,13 +149,20 @@ def arange(code: Emitter, start: Value, stop: Value = None, step: Value = None, 
 
 
 def _float_range(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
+    if checking() and step == 0:
+        raise ZeroDivisionError("the step of `np.arange` is zero")
     first = np.float64(start)
     count = max(math.ceil((stop - first) / step), 0)
-    return (first + np.arange(count) * (first + step - first)).astype(dtype)
+    second = first + step
+    if dtype.kind in "iu":  # NumPy converts the first two, and goes on by their difference
+        first, second = np.trunc(first), np.trunc(second)
+    return (first + np.arange(count) * (second - first)).astype(dtype)
 
 
 @implements(np.linspace)
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dtype: Any = None) -> Any:
+    if checking() and num < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
     inexact = floating(np.result_type(start, stop, 1.0))
     first, last = inexact.type(start), inexact.type(stop)
     k = np.arange(num)
@@ -159,7 +180,10 @@ def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: 
 
 @implements(np.eye)
 def eye(N: int, M: Any = None, k: int = 0, dtype: Any = float) -> Any:
-    return (np.arange(N)[:, None] + k == np.arange(N if M is None else M)).astype(dtype)
+    columns = N if M is None else M
+    if checking() and min(N, columns) < 0:
+        raise ValueError("negative dimensions are not allowed")
+    return (np.arange(N)[:, None] + k == np.arange(columns)).astype(dtype)
 
 
 @implements(np.identity)
@@ -169,17 +193,19 @@ def identity(n: int, dtype: Any = float) -> Any:
 
 @implements(np.tril)
 def tril(m: Any, k: int = 0) -> Any:
-    return np.where(np.arange(m.shape[-2])[:, None] + k >= np.arange(m.shape[-1]), m, m.dtype.type(0))
+    return np.where(np.arange(m.shape[-2:][0])[:, None] + k >= np.arange(m.shape[-1]), m, m.dtype.type(0))
 
 
 @implements(np.triu)
 def triu(m: Any, k: int = 0) -> Any:
-    return np.where(np.arange(m.shape[-2])[:, None] + k <= np.arange(m.shape[-1]), m, m.dtype.type(0))
+    return np.where(np.arange(m.shape[-2:][0])[:, None] + k <= np.arange(m.shape[-1]), m, m.dtype.type(0))
 
 
 @implements(np.diag)
 def diag(v: Any, k: int = 0) -> Any:
     v = np.asarray(v)
+    if v.ndim not in (1, 2):
+        unsupported("`np.diag` takes a vector or a matrix")
     if v.ndim == 2:
         return np.diagonal(v, k)
     result = np.zeros((len(v) + abs(k), len(v) + abs(k)), v.dtype)

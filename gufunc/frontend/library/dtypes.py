@@ -11,7 +11,7 @@ from gufunc.frontend import arrays, elementwise, infer, promotion, scalars
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.library.registry import Intrinsic, intrinsic
 from gufunc.frontend.promotion import COMPLEX128, FLOAT64
-from gufunc.frontend.values import Array, Element, Scalar, Text, Value, describe
+from gufunc.frontend.values import Array, Element, Listed, Scalar, Text, Value, describe
 from gufunc.ir.nodes import Op
 
 _PYTHON_TYPES = (bool, int, float, complex)
@@ -43,7 +43,12 @@ def parsed(code: Emitter, text: str) -> Scalar:
 
 @intrinsic()
 def convert(code: Emitter, element: Element, value: Value = scalars.number(0)) -> Scalar | Array:
-    """`np.float32(value)`."""
+    """`np.float32(value)`, which is `value` itself if that is an array of the type."""
+    is_same = isinstance(value, Array) and value.ndim and not value.is_list and value.element == element
+    return value if is_same else _converted(code, element, value)
+
+
+def _converted(code: Emitter, element: Element, value: Value) -> Scalar | Array:
     operand = parsed(code, value) if isinstance(value, str) else arrays.as_operand(code, value)
     if element.nominal == infer.NOTHING:  # the type of an output that these very values decide
         element = Element(element.dtype, elementwise.nominal_type(operand))
@@ -57,7 +62,7 @@ def astype(code: Emitter, a: Value, dtype: Value, copy: Value = None) -> Scalar 
     element = as_element(code, dtype)
     if isinstance(a, Array) and a.dtype == element.dtype and scalars.constant(copy) is False:
         return a
-    return convert.function(code, element, a)
+    return _converted(code, element, a)
 
 
 @intrinsic(method="view")
@@ -135,6 +140,8 @@ def is_instance(code: Emitter, value: Value, classes: Value) -> Scalar:
         if not isinstance(cls, type | Element):
             raise code.outside(f"`isinstance` takes Python's and NumPy's types in a kernel, and got {describe(cls)}")
         if not isinstance(value, Scalar):
+            if isinstance(value, Listed) or (isinstance(value, Array) and value.is_list):
+                return cls is list
             kinds: dict[Any, Any] = {np.ndarray: Array, str: str | Text, tuple: tuple}
             return isinstance(value, kinds.get(cls, ()))
         if isinstance(cls, Element):
@@ -143,6 +150,12 @@ def is_instance(code: Emitter, value: Value, classes: Value) -> Scalar:
         return value.dtype == np.dtype(cls) if cls in _PYTHON_TYPES else issubclass(value.dtype.type, cls)
 
     return scalars.number(matches(classes))
+
+
+@intrinsic()
+def is_weak(code: Emitter, value: Value) -> Scalar:
+    """Whether `value` stands for a Python number, which takes the type of an array that it meets."""
+    return scalars.number(isinstance(value, Scalar) and value.nominal.weak)
 
 
 def _rule(rule: Callable[[np.dtype], np.dtype]) -> Intrinsic:

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.frontend.library.axes import across, require_equal, tabulate, unsupported
+from gufunc.frontend.library.axes import across, tabulate
+from gufunc.frontend.library.checks import require_equal, unsupported
 from gufunc.frontend.library.dtypes import accumulating, computing, floating, real_part
 from gufunc.frontend.library.reductions import squared
 from gufunc.frontend.library.registry import implements
-from gufunc.frontend.library.ufuncs import deliver
+from gufunc.frontend.library.ufuncs import deliver, from_parts
+
+_SMALL = 1e-300  # a running product that stays between this and its inverse neither overflows nor loses digits
 
 
 def _inner(p: Any, q: Any) -> Any:
@@ -37,12 +40,15 @@ def matmul(a: Any, b: Any, out: Any = None) -> Any:
 
 @implements(np.dot, method="dot")
 def dot(a: Any, b: Any, out: Any = None) -> Any:
-    return deliver(np.multiply(a, b), out) if np.ndim(a) == 0 or np.ndim(b) == 0 else matmul(a, b, out)
+    a, b = np.asarray(a), np.asarray(b)
+    if a.ndim > 0 and b.ndim > 0:
+        return matmul(a, b, out)
+    return deliver(np.multiply(a, b, dtype=np.result_type(a.dtype, b.dtype)), out)
 
 
 @implements(np.inner)
 def inner(a: Any, b: Any) -> Any:
-    return dot(a, np.asarray(b).T)
+    return dot(a, b if np.ndim(a) == 0 else np.asarray(b).T)
 
 
 @implements(np.vdot)
@@ -97,7 +103,9 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     if np.ndim(covariance) == 0:
         return covariance / covariance
     deviation = np.sqrt(np.diagonal(covariance).real)
-    return np.clip(covariance / deviation[:, None] / deviation, -1, 1)
+    scaled = covariance / deviation[:, None] / deviation
+    real = np.clip(scaled.real, -1, 1)
+    return from_parts(real, np.clip(scaled.imag, -1, 1)) if scaled.dtype.kind == "c" else real
 
 
 def _euclidean(x: Any) -> Any:
@@ -130,7 +138,7 @@ def _norm(x: Any, order: Any) -> Any:
     if x.ndim != 2 or abs(order) not in (1, np.inf):
         unsupported("a matrix norm must have the order 'fro', 1, -1, inf or -inf in a kernel")
     sums = np.abs(x).sum(axis=0 if abs(order) == 1 else 1)
-    return sums.max() if order > 0 else sums.min()
+    return sums.max(initial=0) if order > 0 else sums.min()
 
 
 @implements(np.linalg.norm)
@@ -211,15 +219,33 @@ def det(a: Any) -> Any:
     dtype = floating(np.asarray(a).dtype)
     u = _working_copy(a, dtype)
     sign = _eliminate(u, None)
-    return dtype.type(sign * np.diagonal(u).prod())
+    product = u.dtype.type(sign)
+    in_range = True
+    for pivot in np.diagonal(u):
+        product *= pivot
+        in_range &= _SMALL < abs(product) < 1 / _SMALL
+    if not in_range:
+        direction, logarithm = _logarithm_of_product(np.diagonal(u), sign)
+        product = direction * np.exp(logarithm)
+    return dtype.type(product)
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> tuple[Any, Any]:
     dtype = floating(np.asarray(a).dtype)
     u = _working_copy(a, dtype)
-    sign = _eliminate(u, None) * np.sign(np.diagonal(u)).prod()
-    return dtype.type(sign), real_part(dtype).type(np.log(np.abs(np.diagonal(u))).sum())
+    sign = _eliminate(u, None)
+    direction, logarithm = _logarithm_of_product(np.diagonal(u), sign)
+    return dtype.type(direction), real_part(dtype).type(logarithm)
+
+
+def _logarithm_of_product(pivots: Any, sign: int) -> tuple[Any, Any]:
+    """The product's sign, and the logarithm of its magnitude."""
+    direction, logarithm = pivots.dtype.type(sign), 0.0
+    for pivot in pivots:
+        direction *= pivot / abs(pivot) if pivots.dtype.kind == "c" else -1 if pivot < 0 else 1
+        logarithm += np.log(abs(pivot))
+    return (pivots.dtype.type(0), -np.inf) if np.any(pivots == 0) else (direction, logarithm)
 
 
 @implements(np.linalg.cholesky)

@@ -12,6 +12,7 @@ import numpy as np
 from gufunc.frontend import arrays, elementwise, operations, promotion, scalars
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.library.builtin import python_result, real_number
+from gufunc.frontend.library.checks import checking
 from gufunc.frontend.library.registry import Intrinsic, implements, intrinsic
 from gufunc.frontend.promotion import FLOAT32, FLOAT64
 from gufunc.frontend.scalars import build, cast
@@ -112,6 +113,7 @@ def frexp(x: Any) -> tuple[Any, int]:
 
 @implements(math.modf, np.modf)
 def modf(x: Any) -> tuple[Any, Any]:
+    x = np.copysign(x, x)  # as the float that NumPy's functions take it for
     whole = np.trunc(x)
     return np.copysign(np.where(np.isinf(x), 0, x - whole), x), whole
 
@@ -123,11 +125,14 @@ def gcd(p: Any, q: Any) -> int:
 
 @implements(math.isclose)
 def isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    a, b = float(a), float(b)
     return a == b or (math.isfinite(a - b) and abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
 
 
 @implements(math.factorial)
 def factorial(n: int) -> int:
+    if checking() and n < 0:
+        raise ValueError("factorial() not defined for negative values")
     product = 1
     for factor in range(2, n + 1):
         product *= factor
@@ -141,17 +146,22 @@ def phase(z: Any) -> float:
 
 @implements(cmath.polar)
 def polar(z: Any) -> tuple[float, float]:
-    return abs(z), cmath.phase(z)
+    return math.hypot(z.real, z.imag), cmath.phase(z)
 
 
 @implements(cmath.rect)
 def rect(r: Any, phi: Any) -> complex:
-    return complex(r * math.cos(phi), r * math.sin(phi))
+    if r == 0 and not math.isfinite(phi):
+        phi = type(phi)(0)
+    sine = math.sin(phi)
+    return complex(r * math.cos(phi), sine if phi == 0 and not math.isfinite(r) else r * sine)
 
 
 def _special(scalar_function: Any) -> Intrinsic:
     def function(code: Emitter, value: Value) -> Value:
         x = arrays.as_operand(code, value)
+        if x.dtype.kind == "c":
+            raise code.outside("`scipy.special` takes only real numbers in a kernel")
         element = Element.of(FLOAT32 if x.dtype == FLOAT32 else FLOAT64)
 
         def at(number: Scalar) -> Expr:
@@ -174,6 +184,10 @@ def _ndtr(x: Any) -> Any:
     return 0.5 * math.erfc(-x / math.sqrt(2.0))
 
 
-_SPECIAL = {"erf": math.erf, "erfc": math.erfc, "gamma": math.gamma, "gammaln": math.lgamma}
+def _gammaln(x: Any) -> Any:
+    return math.lgamma(x) if math.isfinite(x) else x
+
+
+_SPECIAL = {"erf": math.erf, "erfc": math.erfc, "gamma": math.gamma, "gammaln": _gammaln}
 for _name, _function in {**_SPECIAL, "expit": _expit, "ndtr": _ndtr}.items():
     implements(f"ufunc.{_name}")(_special(_function))

@@ -7,15 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.frontend.library.axes import across, lines, unsupported
-from gufunc.frontend.library.dtypes import floating
+from gufunc.frontend.library.axes import across, lines, require_elements
+from gufunc.frontend.library.checks import checking, unsupported
+from gufunc.frontend.library.dtypes import floating, is_weak
 from gufunc.frontend.library.registry import implements
 
 
 def precedes(p: Any, q: Any) -> Any:
     if p.dtype.kind == "c":
-        return precedes(p.real, q.real) or (p.real == q.real and precedes(p.imag, q.imag))
+        if _missing_parts(p) != _missing_parts(q):
+            return _missing_parts(p) < _missing_parts(q)
+        return p.real < q.real or (not p.real > q.real and p.imag < q.imag)
     return p < q or (np.isnan(q) and not np.isnan(p))
+
+
+def _missing_parts(z: Any) -> int:
+    """Complex numbers sort in four groups: no NaN, NaN in the imaginary part, in the real part, and in both."""
+    return 2 * np.isnan(z.real) + np.isnan(z.imag)
 
 
 def _heapsort(a: Any, before: Any) -> None:
@@ -99,7 +107,7 @@ def _order_of(line: Any, order: Any) -> None:
 
 def _check_kth(kth: Any, length: int) -> None:
     for k in np.asarray(kth).flat:
-        if not -length <= k < length:
+        if length > 0 and not -length <= k < length:
             raise ValueError(f"kth(={k}) out of bounds ({length})")
 
 
@@ -134,7 +142,7 @@ def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, re
     index, inverse, counts = np.empty(len(flat), np.int64), np.empty(len(flat), np.int64), np.empty(len(flat), np.int64)
     count = 0
     for i in range(len(values)):
-        if count == 0 or precedes(values[count - 1], values[i]):
+        if count == 0 or (precedes(values[count - 1], values[i]) and not np.isnan(values[count - 1])):
             values[count] = values[i]
             if return_index:
                 index[count] = order[i]
@@ -186,7 +194,9 @@ def _quantile_of(values: Any, q: Any, method: str, dtype: Any, is_sorted: bool) 
         raise ValueError("Quantiles must be in the range [0, 1], and percentiles in [0, 100]")
     if len(values) == 0:
         return dtype.type(np.nan)
-    position = (len(values) - 1) * np.float64(q)
+    # In the type of `q`, as in NumPy: that decides the rank where the position is close to a whole number.
+    precision = floating(q.dtype).type
+    position = min(np.float64(precision(precision(len(values) - 1) * precision(q))), len(values) - 1)
     if method != "linear" and method != "midpoint":
         rank = (
             math.floor(position)
@@ -210,7 +220,13 @@ def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skip_nan: 
     if method not in ("linear", "lower", "higher", "nearest", "midpoint"):
         unsupported("a quantile's method must be 'linear', 'lower', 'higher', 'nearest' or 'midpoint' in a kernel")
     source = np.asarray(a)
-    dtype = np.result_type(floating(source.dtype), q) if method in ("linear", "midpoint") else source.dtype
+    if checking() and not skip_nan:
+        require_elements(source, axis, "an empty array has no quantile", IndexError)
+    is_whole = np.asarray(q).dtype.kind in "biu"
+    method = "lower" if is_whole and method == "linear" else method
+    dtype = source.dtype
+    if method in ("linear", "midpoint"):
+        dtype = np.result_type(dtype, 1.0 if is_weak(q) else floating(np.asarray(q).dtype))
     if np.ndim(q) == 0:
         return across(_one_quantile, source, axis, keepdims, q, method, dtype, skip_nan)
     if keepdims or (axis is not None and source.ndim > 1):
@@ -243,7 +259,9 @@ def nanquantile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", kee
 
 
 def _fraction(percent: Any) -> Any:
-    return percent / 100 if np.ndim(percent) == 0 else np.asarray(percent) / 100
+    if is_weak(percent):
+        return percent / 100
+    return floating(np.asarray(percent).dtype).type(np.asarray(percent) / 100)
 
 
 @implements(np.percentile)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.frontend.library.axes import across, first, require_equal, unsupported
+from gufunc.frontend.library.axes import across, first, normalized, require_elements
+from gufunc.frontend.library.checks import require_equal, unsupported
 from gufunc.frontend.library.dtypes import accumulating, computing, floating, real_part, summing
 from gufunc.frontend.library.registry import implements
 
@@ -42,7 +43,10 @@ def _wide_mean(a: Any, skip_nan: bool) -> tuple[Any, int]:
 
 
 def _mean(a: Any, dtype: Any, skip_nan: bool) -> Any:
-    return (floating(a.dtype) if dtype is None else np.dtype(dtype)).type(_wide_mean(a, skip_nan)[0])
+    result = floating(a.dtype) if dtype is None else np.dtype(dtype)
+    if result.kind in "biu":  # the sum wraps before it is divided
+        return result.type(_sum(a, result, False) / a.size)
+    return result.type(_wide_mean(a, skip_nan)[0])
 
 
 def squared(x: Any) -> Any:
@@ -51,6 +55,9 @@ def squared(x: Any) -> Any:
 
 def _var(a: Any, dtype: Any, ddof: Any, skip_nan: bool, root: bool) -> Any:
     inexact = floating(a.dtype) if dtype is None else np.dtype(dtype)
+    if inexact.kind in "biu":
+        return _whole_var(a, inexact, ddof, root)
+    skip_nan = skip_nan and a.dtype.kind in "fc"
     mean, count = _wide_mean(a, skip_nan)
     centre = computing(inexact).type(mean)
     total = 0.0
@@ -61,18 +68,32 @@ def _var(a: Any, dtype: Any, ddof: Any, skip_nan: bool, root: bool) -> Any:
     return real_part(inexact).type(np.sqrt(variance) if root else variance)
 
 
-def _extreme(a: Any, choose: Any, initial: Any) -> Any:
-    if initial is None and a.size == 0:
-        raise ValueError("a zero-size array has no minimum or maximum")
+def _whole_var(a: Any, dtype: Any, ddof: Any, root: bool) -> Any:
+    """In an integer type, to which NumPy converts after every step."""
+    deviations = a - _mean(a, dtype, False)
+    variance = dtype.type(_sum(deviations * deviations, dtype, False) / max(a.size - ddof, 0))
+    return dtype.type(np.sqrt(variance)) if root else variance
+
+
+def _extreme(a: Any, axis: Any, keepdims: bool, choose: Any, initial: Any) -> Any:
+    if initial is None:
+        require_elements(a, axis, "a zero-size array has no minimum or maximum")
+    return across(_best, a, axis, keepdims, choose, initial)
+
+
+def _best(a: Any, choose: Any, initial: Any) -> Any:
     best = first(a) if initial is None else a.dtype.type(initial)
     for x in a.flat:
         best = choose(best, x)
     return best
 
 
-def _arg_extreme(a: Any, largest: bool) -> Any:
-    if a.size == 0:
-        raise ValueError("attempt to get argmin or argmax of an empty sequence")
+def _arg_extreme(search: Any, a: Any, axis: Any, keepdims: bool, largest: bool) -> Any:
+    require_elements(a, axis, "attempt to get argmin or argmax of an empty sequence")
+    return across(search, a, axis, keepdims, largest)
+
+
+def _arg_best(a: Any, largest: bool) -> Any:
     best = first(a)
     where = 0
     for i, x in enumerate(a.flat):
@@ -82,9 +103,9 @@ def _arg_extreme(a: Any, largest: bool) -> Any:
     return np.int64(where)
 
 
-def _nan_arg_extreme(a: Any, largest: bool) -> Any:
+def _nan_arg_best(a: Any, largest: bool) -> Any:
     if a.dtype.kind != "f":
-        return _arg_extreme(a, largest)
+        return _arg_best(a, largest)
     best = a.dtype.type(-np.inf if largest else np.inf)
     where = 0
     found = False
@@ -159,22 +180,22 @@ def nanstd(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdi
 
 @implements(np.max, np.amax, method="max")
 def amax(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Any:
-    return across(_extreme, a, axis, keepdims, np.maximum, initial)
+    return _extreme(a, axis, keepdims, np.maximum, initial)
 
 
 @implements(np.min, np.amin, method="min")
 def amin(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Any:
-    return across(_extreme, a, axis, keepdims, np.minimum, initial)
+    return _extreme(a, axis, keepdims, np.minimum, initial)
 
 
 @implements(np.nanmax)
 def nanmax(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Any:
-    return across(_extreme, a, axis, keepdims, np.fmax, initial)
+    return _extreme(a, axis, keepdims, np.fmax, initial)
 
 
 @implements(np.nanmin)
 def nanmin(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Any:
-    return across(_extreme, a, axis, keepdims, np.fmin, initial)
+    return _extreme(a, axis, keepdims, np.fmin, initial)
 
 
 @implements(np.ptp)
@@ -184,22 +205,22 @@ def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 @implements(np.argmax, method="argmax")
 def argmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return across(_arg_extreme, a, axis, keepdims, True)
+    return _arg_extreme(_arg_best, a, axis, keepdims, True)
 
 
 @implements(np.argmin, method="argmin")
 def argmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return across(_arg_extreme, a, axis, keepdims, False)
+    return _arg_extreme(_arg_best, a, axis, keepdims, False)
 
 
 @implements(np.nanargmax)
 def nanargmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return across(_nan_arg_extreme, a, axis, keepdims, True)
+    return _arg_extreme(_nan_arg_best, a, axis, keepdims, True)
 
 
 @implements(np.nanargmin)
 def nanargmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return across(_nan_arg_extreme, a, axis, keepdims, False)
+    return _arg_extreme(_nan_arg_best, a, axis, keepdims, False)
 
 
 @implements(np.any, method="any")
@@ -221,11 +242,23 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
         return mean(a, axis)
-    if np.ndim(weights) != np.ndim(a):
-        unsupported("`np.average` needs weights of the array's own shape in a kernel")
-    require_equal(np.size(a), np.size(weights), "the array and its weights differ in size")
+    weights = _fitted(np.asarray(weights), np.asarray(a), axis)
     inexact = np.result_type(floating(np.asarray(a).dtype), np.asarray(weights))
     scale = total(weights, axis, inexact)
     if np.any(scale == 0):
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")
     return total(np.asarray(a, inexact) * weights, axis) / scale
+
+
+def _fitted(weights: Any, a: Any, axis: Any) -> Any:
+    """Weights of the shape of `a`, from those that have it or that run along `axis`."""
+    if weights.ndim == a.ndim:
+        for p, q in zip(a.shape, weights.shape):
+            require_equal(p, q, "the array and its weights differ in shape", TypeError if axis is None else ValueError)
+        return weights
+    if weights.ndim != 1 or axis is None:
+        unsupported("`np.average` needs weights of the array's own shape, or a vector of them and an axis")
+    along = normalized(axis, a)
+    require_equal(a.shape[along], len(weights), "the axis and its weights differ in length")
+    spread = weights[(slice(None),) + (None,) * (a.ndim - 1 - along)]
+    return np.broadcast_to(spread, a.shape)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.frontend.library.axes import lines, tabulate, unsupported
+from gufunc.frontend.library.axes import lines, normalized, tabulate
+from gufunc.frontend.library.checks import unsupported
 from gufunc.frontend.library.dtypes import floating, summing
 from gufunc.frontend.library.registry import implements
 from gufunc.frontend.library.ufuncs import deliver
@@ -55,11 +56,14 @@ def accumulate(ufunc: Any, array: Any, axis: int = 0) -> Any:
 
 
 def _reducing_type(ufunc: Any, dtype: Any) -> Any:
-    return summing(dtype) if ufunc is np.add or ufunc is np.multiply else dtype
+    if ufunc is np.add or ufunc is np.multiply:
+        return summing(dtype)
+    nothing = np.empty(0, dtype)
+    return ufunc(nothing, nothing).dtype
 
 
 def _neighbours(a: Any, axis: int) -> tuple[Any, Any]:
-    before = (slice(None),) * (axis % a.ndim)
+    before = (slice(None),) * normalized(axis, a)
     return a[(*before, slice(1, None))], a[(*before, slice(None, -1))]
 
 

@@ -6,14 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.frontend.library.axes import require_equal, tabulate, unsupported
+from gufunc.frontend import arrays, scalars
+from gufunc.frontend.emitter import Emitter
+from gufunc.frontend.library.axes import tabulate
+from gufunc.frontend.library.checks import checking, require_equal, unsupported
 from gufunc.frontend.library.order import precedes
-from gufunc.frontend.library.registry import implements
+from gufunc.frontend.library.registry import implements, intrinsic
+from gufunc.frontend.values import Array, Scalar
 
 
 @implements(np.extract)
 def extract(condition: Any, arr: Any) -> Any:
     source = np.asarray(arr)
+    if checking() and np.size(condition) > source.size and np.any(np.ravel(condition)[source.size :]):
+        raise IndexError(f"the condition picks an element beyond an array of size {source.size}")
     result = np.empty(source.size, source.dtype)
     count = 0
     for chosen, x in zip(np.asarray(condition).flat, source.flat):
@@ -55,10 +61,11 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 
 
 def _bisect(a: Any, x: Any, right: bool) -> Any:
+    common = np.result_type(a.dtype, x.dtype).type
     low, high = 0, len(a)
     while low < high:
         middle = (low + high) >> 1
-        if not precedes(x, a[middle]) if right else precedes(a[middle], x):
+        if not precedes(common(x), common(a[middle])) if right else precedes(common(a[middle]), common(x)):
             low = middle + 1
         else:
             high = middle
@@ -68,8 +75,20 @@ def _bisect(a: Any, x: Any, right: bool) -> Any:
 @implements(np.digitize)
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     edges = np.asarray(bins)
-    rising = len(edges) == 0 or edges[0] <= edges[len(edges) - 1]
+    if edges.dtype.kind == "c" or np.iscomplexobj(x):
+        unsupported("`np.digitize` takes only real numbers")
+    if checking() or _is_known_to_be_unsorted(edges):
+        if np.any(edges[1:] < edges[:-1]) and np.any(edges[1:] > edges[:-1]):
+            raise ValueError("bins must be monotonically increasing or decreasing")
+    last = len(edges) - 1
+    rising = last < 1 or edges[0] == edges[last] or precedes(edges[0], edges[last])
     return tabulate(_bin, np.shape(x), np.asarray(x), edges, rising, right)
+
+
+@intrinsic()
+def _is_known_to_be_unsorted(code: Emitter, edges: Array) -> Scalar:
+    known = arrays.constant_elements(code, edges)
+    return scalars.number(known is not None and bool(any(known[1:] < known[:-1]) and any(known[1:] > known[:-1])))
 
 
 def _bin(index: tuple[int, ...], x: Any, edges: Any, rising: bool, right: bool) -> Any:

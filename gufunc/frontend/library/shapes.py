@@ -9,7 +9,8 @@ import numpy as np
 
 from gufunc.frontend import arrays, iteration, operators, scalars, sizes, views
 from gufunc.frontend.emitter import Emitter
-from gufunc.frontend.library.axes import axis_number, axis_numbers, lines, require_equal, unsupported
+from gufunc.frontend.library.axes import axis_number, axis_numbers, lines, normalized
+from gufunc.frontend.library.checks import require_equal, unsupported
 from gufunc.frontend.library.creation import as_shape
 from gufunc.frontend.library.registry import implements, intrinsic
 from gufunc.frontend.scalars import ONE, ZERO, build
@@ -26,16 +27,15 @@ def reshape(code: Emitter, a: Value, *lengths: Value, shape: Value = None) -> Ar
         raise code.wrong("only one length of a shape can be -1")
     result = list(as_shape(code, tuple(each for number, each in enumerate(wanted) if number not in free)))
     size = views.size_of(array)
+    if free and code.interface.boundscheck:
+        is_ambiguous = scalars.any_of(code.facts.below(length, 1) for length in result)
+        code.guard(is_ambiguous, ValueError, "cannot reshape an array into a shape that has both 0 and -1")
     for number in free:
         result.insert(number, code.pin(_quotient(array, result)))
     failed = code.facts.differs(sizes.product(tuple(result)), size)
     code.guard(failed, ValueError, "cannot reshape an array of size ", size, " into this shape")
     view = views.reshaped(code, array, tuple(result))
-    return view if view.base is array.base or array.ndim == 1 else _view_if_contiguous(code, array, view)
-
-
-def _view_if_contiguous(code: Emitter, array: Array, view: Array) -> Array:
-    return view if views.is_contiguous(array) else arrays.copied(code, view)
+    return view if views.reshapes_in_place(array, view.shape) else arrays.copied(code, view)
 
 
 def _quotient(array: Array, divisors: list[Expr]) -> Expr:
@@ -50,7 +50,8 @@ def _quotient(array: Array, divisors: list[Expr]) -> Expr:
 @intrinsic(np.ravel, method="ravel")
 def ravel(code: Emitter, a: Value) -> Array:
     array = arrays.as_array(code, a)
-    return _view_if_contiguous(code, array, operators.flattened(code, array))
+    view = operators.flattened(code, array)
+    return view if views.is_contiguous(array) else arrays.copied(code, view)
 
 
 @implements(method="flatten")
@@ -103,7 +104,10 @@ def atleast_2d(a: Any) -> Any:
 
 @intrinsic(np.broadcast_to)
 def broadcast_to(code: Emitter, array: Value, shape: Value) -> Array:
-    return arrays.read_only(code, arrays.broadcast_to(code, arrays.as_array(code, array), as_shape(code, shape)))
+    source, lengths = arrays.as_array(code, array), as_shape(code, shape)
+    if source.ndim > len(lengths):
+        raise code.wrong(f"an array of {source.ndim} dimensions cannot be broadcast to {len(lengths)}")
+    return arrays.read_only(code, arrays.broadcast_to(code, source, lengths))
 
 
 @intrinsic(np.flip)
@@ -125,7 +129,8 @@ def diagonal(code: Emitter, a: Value, offset: Value = scalars.number(0)) -> Arra
         raise code.outside("only a matrix has a diagonal in a kernel")
     row, column = code.facts.maximum(sizes.sub(0, shift), 0), code.facts.maximum(shift, 0)
     length = code.facts.maximum(code.facts.minimum(*map(sizes.sub, array.shape, (row, column))), 0)
-    return views.mapped(code, array, (length,), lambda i: (sizes.add(i[0], row), sizes.add(i[0], column)))
+    view = views.mapped(code, array, (length,), lambda i: (sizes.add(i[0], row), sizes.add(i[0], column)))
+    return arrays.read_only(code, view)
 
 
 @intrinsic(np.lib.stride_tricks.sliding_window_view)
@@ -190,7 +195,7 @@ def column_stack(tup: Any) -> Any:
 def take(a: Any, indices: Any, axis: Any = None) -> Any:
     if axis is None:
         return checked_item(np.ravel(a), indices)
-    return checked_item(a, (slice(None),) * (axis % a.ndim) + (indices,))
+    return checked_item(a, (slice(None),) * normalized(axis, a) + (indices,))
 
 
 @intrinsic()
@@ -205,7 +210,7 @@ def roll(a: Any, shift: int, axis: Any = None) -> Any:
         return roll(np.ravel(a), shift, 0).reshape(np.shape(a))
     result = np.empty_like(a)
     for line, rolled in zip(lines(a, axis), lines(result, axis)):
-        back = -shift % len(line)
+        back = -np.int64(shift) % len(line)
         for i in range(len(line)):
             rolled[i] = line[i + back if i + back < len(line) else i + back - len(line)]
     return result
@@ -231,9 +236,11 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any
     if array.ndim != 1 or mode not in ("constant", "edge") or np.ndim(constant_values) != 0:
         unsupported("`np.pad` extends one dimension with a constant or its edge in a kernel")
     before, after = (pad_width, pad_width) if np.ndim(pad_width) == 0 else pad_width
-    if mode == "edge" and len(array) == 0:
+    low = high = array.dtype.type(constant_values)
+    if mode == "edge" and len(array) > 0:
+        low, high = array[0], array[len(array) - 1]
+    elif mode == "edge" and (before > 0 or after > 0):
         raise ValueError("can't extend an empty array by its edge")
-    low, high = (array[0], array[len(array) - 1]) if mode == "edge" else (constant_values, constant_values)
     return np.concatenate((np.full(before, low, array.dtype), array, np.full(after, high, array.dtype)))
 
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.frontend import arrays, elementwise, operations, promotion
+from gufunc.frontend import arrays, elementwise, operations, promotion, scalars
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.library.dtypes import as_element, computing, floating
 from gufunc.frontend.library.registry import Implementation, Intrinsic, implements, intrinsic
 from gufunc.frontend.promotion import Nominal
 from gufunc.frontend.scalars import cast, rounded, select, truth
 from gufunc.frontend.temporaries import COSTLY
-from gufunc.frontend.values import Array, Element, Scalar, Value
-from gufunc.ir.nodes import Expr
+from gufunc.frontend.values import Array, Element, Mapped, Scalar, Value
+from gufunc.ir.nodes import INDEX, Expr, Op
 
 
 def _on_numbers(ufunc: np.ufunc, cost: int = COSTLY) -> Callable[[Implementation], Implementation]:
@@ -38,8 +38,17 @@ def _on_numbers(ufunc: np.ufunc, cost: int = COSTLY) -> Callable[[Implementation
 def sign(x: Any) -> Any:
     one = x.dtype.type(1)
     if x.dtype.kind == "c":
-        return x / abs(x) if x != 0 else x
+        return _direction(x)
     return one if x > 0 else x.dtype.type(-one) if x < 0 else abs(x)
+
+
+def _direction(z: Any) -> Any:
+    length = abs(z)
+    if math.isinf(z.real) and not math.isinf(z.imag):
+        return complex(sign(z.real), 0)
+    if math.isinf(z.imag):
+        return complex(np.nan, np.nan) if math.isinf(z.real) else complex(0, sign(z.imag))
+    return complex(z.real / length, z.imag / length) if length != 0 else z
 
 
 @_on_numbers(np.heaviside, cost=2)
@@ -66,7 +75,7 @@ def gcd(p: Any, q: Any) -> Any:
 
 @_on_numbers(np.lcm)
 def lcm(p: Any, q: Any) -> Any:
-    return abs(p // gcd(p, q) * q)
+    return abs(p // gcd(p, q)) * abs(q)
 
 
 @_on_numbers(np.spacing)
@@ -80,8 +89,21 @@ def _apply(ufunc: np.ufunc, code: Emitter, *values: Value, out: Value = None, dt
     if len(values) != ufunc.nin:
         raise code.wrong(f"`np.{ufunc.__name__}` takes {ufunc.nin} inputs, and got {len(values)}")
     if dtype is not None:
-        values = tuple(code.call(as_element(code, dtype), each) for each in values)
+        values = _converted_for(code, ufunc, values, as_element(code, dtype))
     return delivered(code, elementwise.apply_ufunc(code, ufunc, *values), out)
+
+
+def _converted_for(code: Emitter, ufunc: np.ufunc, values: tuple[Value, ...], result: Element) -> tuple[Value, ...]:
+    """The inputs with which `ufunc` gives the type that its `dtype` argument asks for."""
+    given = [elementwise.array_type(arrays.as_operand(code, each)) for each in values]
+    loop = promotion.numpy_loop(ufunc, tuple(given))
+    if loop and loop[-1] == result.dtype and result.dtype not in loop[:-1]:
+        return values  # a comparison, or the magnitude of a complex number
+    count = 1 if ufunc is np.ldexp else ufunc.nin
+    loop = promotion.numpy_loop(ufunc, (*[Nominal(result.dtype)] * count, *given[count:]))
+    if (not loop or loop[-1] != result.dtype) and not code.results:  # an inferred output's type may still be a guess
+        raise code.wrong(f"`np.{ufunc.__name__}` cannot give {result.dtype}")
+    return (*(code.call(result, each) for each in values[:count]), *values[count:])
 
 
 def delivered(code: Emitter, result: Scalar | Array, out: Value) -> Value:
@@ -117,17 +139,27 @@ def _mapped(code: Emitter, operands: list[Scalar | Array], element: Element, at:
     return elementwise.combine(code, operands, element, at, 1)
 
 
-def _part(take: Callable[[Expr], Expr], code: Emitter, value: Value) -> Value:
+def _part(name: str, code: Emitter, value: Value) -> Value:
     x = arrays.as_operand(code, value)
-    if x.dtype.kind != "c" and take is operations.real:
+    if x.dtype.kind != "c" and name == "real":
         return x
-    element = x.element if isinstance(x, Array) else Element(x.dtype, x.nominal)
-    result = _mapped(code, [x], element.map(promotion.real_part), lambda number: take(number.expr))
-    return arrays.read_only(code, result) if isinstance(result, Array) else result
+    element = (x.element if isinstance(x, Array) else Element(x.dtype, x.nominal)).map(promotion.real_part)
+    if isinstance(x, Scalar):
+        return Scalar(getattr(operations, name)(x.expr), element.nominal)
+    if x.dtype.kind == "c":
+        return arrays.whole(Mapped(element, x.shape, code.ledger.now(), x, lambda index: index, part=name))
+    return arrays.read_only(code, code.call(np.zeros_like, x))
 
 
-implements(np.real)(Intrinsic(functools.partial(_part, operations.real)))
-implements(np.imag)(Intrinsic(functools.partial(_part, operations.imag)))
+implements(np.real)(Intrinsic(functools.partial(_part, "real")))
+implements(np.imag)(Intrinsic(functools.partial(_part, "imag")))
+
+
+@intrinsic()
+def from_parts(code: Emitter, real: Scalar | Array, imag: Scalar | Array) -> Value:
+    """The complex numbers with these parts, which have one type. `real + 1j * imag` would spread an infinity."""
+    element = elementwise.result_element([real]).map(lambda dtype: np.result_type(dtype, np.complex64))
+    return _mapped(code, [real, imag], element, lambda x, y: Op("complex", (x.expr, y.expr), element.dtype))
 
 
 @intrinsic(np.where)
@@ -147,7 +179,9 @@ def where(code: Emitter, condition: Value, *choices: Value) -> Value:
 
 @implements(np.select)
 def first_true(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    result = default
+    if len(condlist) != len(choicelist):
+        raise ValueError("list of cases must be same length as list of conditions")
+    result = np.asarray(default, np.result_type(*choicelist, default)) if isinstance(choicelist, tuple) else default
     for condition, choice in zip(condlist[::-1], choicelist[::-1]):
         result = np.where(condition, choice, result)
     return result
@@ -157,13 +191,31 @@ def first_true(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low = min if a_min is None else a_min
     high = max if a_max is None else a_max
-    raised = a if low is None else np.maximum(a, low)
-    return deliver(raised if high is None else np.minimum(raised, high), out)
+    if low is None and high is None:
+        return deliver(np.copy(a), out)
+    raised = a if low is None else np.maximum(a, _limit(low, a, True))
+    return deliver(raised if high is None else np.minimum(raised, _limit(high, a, False)), out)
+
+
+@intrinsic()
+def _limit(code: Emitter, bound: Value, a: Value, is_lower: Scalar) -> Value:
+    """A Python integer beyond an array's type clips nothing."""
+    is_integer = isinstance(bound, Scalar) and bound.nominal.weak and bound.dtype == INDEX
+    if not is_integer or not isinstance(a, Array) or a.dtype.kind not in "iu":
+        return bound
+    limits = np.iinfo(a.dtype)
+    if scalars.constant(is_lower):
+        return scalars.python_number(scalars.build("max", bound.expr, limits.min))
+    return scalars.python_number(scalars.build("min", bound.expr, min(limits.max, np.iinfo(INDEX).max)))
 
 
 @implements(np.round, np.around, method="round")
 def round_to(a: Any, decimals: Any = 0, out: Any = None) -> Any:
-    if a.dtype.kind in "biu":
+    if a.dtype.kind == "c":
+        return deliver(from_parts(round_to(a.real, decimals), round_to(a.imag, decimals)), out)
+    if a.dtype.kind == "b":
+        return deliver(np.rint(a), out)
+    if a.dtype.kind in "iu":
         if decimals >= 0:
             return deliver(a.copy(), out)
         return deliver(a.dtype.type(np.rint(a / 10.0**-decimals) * 10.0**-decimals), out)
@@ -180,7 +232,7 @@ def fix(x: Any) -> Any:
 
 @implements(np.angle)
 def angle(z: Any, deg: bool = False) -> Any:
-    radians = np.arctan2(z.imag, z.real)
+    radians = np.arctan2(z.imag, z.real) if z.dtype.kind == "c" else np.arctan2(0, z)
     return np.degrees(radians) if deg else radians
 
 
@@ -214,6 +266,9 @@ def iscomplex(x: Any) -> Any:
 def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     if x.dtype.kind in "biu":
         return x.copy()
+    if x.dtype.kind == "c":
+        real, imag = [nan_to_num(part, nan=nan, posinf=posinf, neginf=neginf) for part in (x.real, x.imag)]
+        return from_parts(real, imag)
     high = x.dtype.type(np.finfo(x.dtype).max if posinf is None else posinf)
     low = x.dtype.type(np.finfo(x.dtype).min if neginf is None else neginf)
     return np.where(np.isnan(x), x.dtype.type(nan), np.where(np.isinf(x), np.where(x > 0, high, low), x))
@@ -242,13 +297,15 @@ def array_equal(a: Any, b: Any) -> Any:
 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
-    if np.ndim(x) == 0:
-        return _horner(np.asarray(p), x)
-    return np.array([_horner(np.asarray(p), each) for each in np.asarray(x).flat]).reshape(np.shape(x))
+    coefficients, points = np.asarray(p), np.asarray(x)
+    dtype = np.result_type(coefficients.dtype, points.dtype)
+    if points.ndim == 0:
+        return _horner(coefficients, x, dtype)
+    return np.array([_horner(coefficients, each, dtype) for each in points.flat]).reshape(points.shape)
 
 
-def _horner(p: Any, x: Any) -> Any:
-    total = np.result_type(p, x).type(0)
+def _horner(p: Any, x: Any, dtype: Any) -> Any:
+    total = dtype.type(0)
     for coefficient in p:
-        total = total * x + coefficient
-    return np.result_type(p, x).type(total)
+        total = total * dtype.type(x) + dtype.type(coefficient)
+    return dtype.type(total)
