@@ -31,12 +31,17 @@ def whole_imports() -> Iterator[None]:
         return
     outside = _import_frames(inspect.currentframe())  # the caller's own module may be in the middle of its import
     postponed = False
+    raised: list[BaseException] = []
 
     def handle(number: int, frame: FrameType | None) -> None:
         nonlocal postponed
         postponed = _import_frames(frame) > outside
-        if not postponed:
-            deliver(number, frame)
+        try:
+            if not postponed:
+                deliver(number, frame)
+        except BaseException as error:
+            raised.append(error)
+            raise
 
     try:
         signal.signal(signal.SIGINT, handle)
@@ -45,6 +50,8 @@ def whole_imports() -> Iterator[None]:
         signal.signal(signal.SIGINT, deliver)
         if postponed:
             deliver(signal.SIGINT, inspect.currentframe())
+    if raised:  # the block went on, so it landed where Python drops exceptions, such as one of llvmlite's finalisers
+        raise raised[0]
 
 
 def _import_frames(innermost: FrameType | None) -> int:

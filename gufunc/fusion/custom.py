@@ -19,6 +19,7 @@ from gufunc.fusion import graph
 from gufunc.fusion.arithmetic import Value, cast, copied, node_of, number_type
 from gufunc.fusion.graph import Node, Opaque, Output, Pick, Shape
 from gufunc.fusion.operation import Operation, normalised, on_copies
+from gufunc.recursion import within_the_stack
 from gufunc.runtime import Routine
 from gufunc.schedule.classes import capacities
 from gufunc.ufunc import GeneralizedUFunc
@@ -26,6 +27,7 @@ from gufunc.ufunc import GeneralizedUFunc
 _KEYWORDS = ("axis", "axes", "keepdims", "dtype", "signature", "casting", "sizes")
 
 
+@within_the_stack("fused")
 def build(ufunc: GeneralizedUFunc, *values: Value, **keywords: Any) -> tuple[Node, ...]:
     """The outputs, and then the new value of each input that the kernel changes."""
     dispatcher, nin = ufunc._dispatcher, ufunc.nin
@@ -50,6 +52,7 @@ def build(ufunc: GeneralizedUFunc, *values: Value, **keywords: Any) -> tuple[Nod
     return tuple(_restored(node, broadcast.operands[k]) for node, k in zip(made, results))
 
 
+@within_the_stack("fused")
 def effects(
     ufunc: GeneralizedUFunc, operands: Sequence[Operand], keywords: dict[str, Any]
 ) -> tuple[list[tuple[int, ...]], list[int]]:

@@ -19,6 +19,7 @@ from gufunc.fusion.graph import Assembly, Node, Output, Reshape, SourceNode
 from gufunc.fusion.groups import Group, partition
 from gufunc.fusion.kernel_call import KernelCall, Values, plan_call
 from gufunc.fusion.trace import Trace
+from gufunc.recursion import within_the_stack
 from gufunc.runtime import require_cuda
 from gufunc.runtime.plan import counted, once
 
@@ -56,6 +57,7 @@ class Interpreter:
 class Executable:
     """Threads may share one: a run keeps its arrays to itself."""
 
+    @within_the_stack("fused")
     def __init__(self, trace: Trace, operands: Sequence[Operand], device: int | None) -> None:
         self.device, self.cuda = device, device is not None
         self.downloads = self.cuda and all(operand.device is None for operand in operands)

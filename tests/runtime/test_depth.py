@@ -8,7 +8,7 @@ import unittest
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from gufunc import CompileError
+from gufunc import CompileError, fuse
 from gufunc.recursion import FRAMES, within_the_stack
 from tests.support import build, cpu_only, define
 
@@ -39,6 +39,12 @@ class Kernels(unittest.TestCase):
             + repeated(20, "{indent}    while y < n + {k}:\n")
             + f"{'    ' * 21}y += (1{repeated(250, ' + n')}) % 7 + 1\n    return float(y)\n"
         )
+
+    @cpu_only
+    def test_a_long_chain_in_a_fused_function(self):
+        kernel = define("def kernel(x):\n    return x" + repeated(400, " + {k}.0"))
+        ufunc = build(kernel, "float64(float64)", "()->()")
+        self.assertRegex(fuse(lambda x: ufunc(x + 1) * 2, target="cpu").explain(np.ones(3)), r"\d kernels? on the CPU")
 
 
 @cpu_only

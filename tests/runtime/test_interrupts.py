@@ -44,6 +44,14 @@ class Postponing(unittest.TestCase):
             __import__(name)
         self.assertNotIn("went_on", vars(signal))
 
+    def test_an_interrupt_in_a_finaliser_is_not_lost(self):
+        class Pressing:
+            def __del__(self):
+                signal.raise_signal(signal.SIGINT)
+
+        with mock.patch.object(sys, "unraisablehook"), self.assertRaises(KeyboardInterrupt), whole_imports():
+            Pressing()
+
     def test_a_handler_of_the_program_gets_the_interrupt(self):
         seen = []
         signal.signal(signal.SIGINT, lambda number, frame: seen.append(sys.modules["handled"].whole))
