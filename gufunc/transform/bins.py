@@ -12,7 +12,6 @@ from gufunc.ir.affine import plus, times
 from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Assign, Atomic, Bins, Body, Const, Copy, Expr, Fold, For, If, Load, Space, Stmt, Var
 from gufunc.ir.ops import cast, const, op
-from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.memory import WARP, WIDEST, Inapplicable, Memory, assign, put, unrolled, volume
 from gufunc.transform.team import Team
 
@@ -42,7 +41,6 @@ def atomic_layout(bins: Bins, lanes: int, facts: Facts, taken: int = 0) -> tuple
     return (room, 1) if lanes > 1 and count and count <= _MOST_OVERFLOW * room else (0, 1)
 
 
-@compiler_pass(Dialect.SCHEDULED)
 def in_shared_memory(fold: Fold, body: Body, team: Team, memory: Memory) -> tuple[Body, Body, Body]:
     """What `team` runs before a loop with the bins of `fold`, the loop's new body, and what it runs afterwards."""
     assert fold.bins
