@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays import foreign, hooks, masked, protocol
-from gufunc.arrays.exchange import Work, exchange
-from gufunc.arrays.libraries import library_of
+from gufunc import registry
+from gufunc.buffers import foreign, protocol
+from gufunc.buffers.exchange import Work, exchange
+from gufunc.calls import masked
 from gufunc.calls.keywords import boolean, split_operands
 from gufunc.calls.methods import Methods, call_where
-from gufunc.ufunc import GeneralizedUFunc
+from gufunc.ufunc import GeneralizedUFunc, read_arguments
 
 _UNSET: Any = object()
 
@@ -66,11 +67,12 @@ class ElementwiseUFunc(GeneralizedUFunc):
     def outer(self, a: Any, b: Any, /, **keywords: Any) -> Any:
         """The function of every pair of elements, as `numpy.ufunc.outer` gives it."""
         self._require_inputs("outer", 2)
-        _, outs = self._checked(split_operands, (a, b), keywords.pop("out", None))
+        _, outs = self._dispatcher.checked(split_operands, (a, b), keywords.pop("out", None))
         keywords |= {} if outs[0] is None else {"out": outs}
+        hooked = protocol.overriders((a, b, *outs))
         # Dask's hook would run its own function of the kernel's name.
-        if found := [value for value in protocol.overriders((a, b, *outs)) if library_of(value) != "dask"]:
-            return hooks.hand_over(found, self, "outer", (a, b), keywords)
+        if found := [value for value in hooked if registry.libraries.library_of(value) != "dask"]:
+            return registry.libraries.hand_over(found, self, "outer", (a, b), keywords)
         a, b = (value if hasattr(value, "shape") else np.asarray(value) for value in (a, b))
         return self(a.reshape((*a.shape, *[1] * len(b.shape))), b, **keywords)
 
@@ -79,7 +81,7 @@ class ElementwiseUFunc(GeneralizedUFunc):
         others = () if b is None else (b,)
         self._require_inputs("at with a second operand" if others else "at without a second operand", 1 + len(others))
         if found := protocol.overriders((a, indices, *others)):
-            return hooks.hand_over(found, self, "at", (a, indices, *others), {})
+            return registry.libraries.hand_over(found, self, "at", (a, indices, *others), {})
         if not hasattr(a, "shape"):
             raise TypeError(f"{self.__name__}.at changes its first argument, which must be an array")
         places = (indices,) if foreign.is_on_device(indices) else ()
@@ -101,10 +103,10 @@ class ElementwiseUFunc(GeneralizedUFunc):
         if keywords.get("where", True) is True:
             keywords.pop("where", None)
             return super()._route(args, keywords)
-        inputs, outs = self._checked(split_operands, args, keywords.pop("out", None))
+        inputs, outs = self._dispatcher.checked(split_operands, args, keywords.pop("out", None))
         given = dict(keywords)
         where = keywords.pop("where")
-        arguments = self._arguments(inputs, outs, keywords)
+        arguments = read_arguments(self, inputs, outs, keywords)
 
         def run(*values: Any) -> Any:
             return call_where(self._dispatcher, (*values[:-2], values[-1]), values[-2], arguments.keywords)
@@ -125,7 +127,8 @@ class ElementwiseUFunc(GeneralizedUFunc):
         if len(outs) != 1:
             raise ValueError(f"{self.__name__}.{method} has one output, but out= has {len(outs)} entries")
         if found := protocol.overriders((*inputs, *outs, *extra)):
-            return hooks.hand_over(found, self, method, inputs, given | ({} if outs[0] is None else {"out": outs}))
+            keywords = given if outs[0] is None else given | {"out": outs}
+            return registry.libraries.hand_over(found, self, method, inputs, keywords)
         return self._exchange(method, run, (*inputs, *extra), outs, stream=given.get("stream"))[0]
 
     def _exchange(

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc import wrapping
-from gufunc.arrays import foreign, hooks, jax_arrays, libraries, masked, protocol
-from gufunc.arrays.exchange import Work, exchange, viewed
-from gufunc.arrays.operand import fingerprint, is_array, is_plain
+from gufunc import registry, wrapping
+from gufunc.buffers import foreign, jax_arrays
+from gufunc.buffers.exchange import Work, exchange, viewed
+from gufunc.buffers.operand import fingerprint, is_array, is_plain
+from gufunc.calls import masked
 from gufunc.calls.call import Call, packed, unpacked
 from gufunc.calls.dispatcher import Dispatcher, shared
 from gufunc.calls.keywords import DEFAULTS, Arguments, boolean, parse_keywords, quick_key, split_operands
@@ -26,10 +27,11 @@ from gufunc.interrupts import load_module
 from gufunc.options import Options
 from gufunc.runtime import Routine
 from gufunc.tools.check import check_call
+from gufunc.tools.tune import tune_call
 
 PICKLE_FORMAT = 1
-LIVE: weakref.WeakValueDictionary[str, GeneralizedUFunc] = weakref.WeakValueDictionary()  # by handle, for PyTorch
 
+_LIVE: weakref.WeakValueDictionary[str, GeneralizedUFunc] = weakref.WeakValueDictionary()  # by handle
 _ABOUT_ARRAYS = frozenset({"stream", "subok", "progress"})  # the keywords that are no part of a plan
 
 
@@ -56,7 +58,7 @@ class GeneralizedUFunc:
         self._runners, self._nin = self._dispatcher.runners, len(layout.inputs)
         self._rule: Callable[..., Any] | None = None
         self._handle = self._dispatcher.token
-        LIVE[self._handle] = self
+        _LIVE[self._handle] = self
         self._metadata = {} if wrapped is None else wrapping.metadata(wrapped)
         wrapping.adopt(self, self._metadata)
         if wrapped is not None:
@@ -110,9 +112,7 @@ class GeneralizedUFunc:
         if not keywords and (key := fingerprint(args)) and (runner := self._runners.get(key)):
             return runner(args)
         if (torch := sys.modules.get("torch")) is not None and torch.compiler.is_dynamo_compiling():
-            from gufunc.arrays.torch import call_while_compiling
-
-            return call_while_compiling(self, args, keywords)
+            return registry.libraries.call_while_compiling(self, args, keywords)
         alias, values = quick_key(self._nin, args, keywords)
         if runner := self._runners.get(alias):
             return runner(values)
@@ -120,18 +120,18 @@ class GeneralizedUFunc:
 
     def explain(self, *args: Any, **keywords: Any) -> str:
         """What a call with these arguments would run, and why. Nothing is run, and no array is changed."""
-        return self._inspect(args, keywords, lambda call, values: call.explain())
+        return inspect_call(self, args, keywords, lambda call, values: call.explain())
 
     def tune(self, *args: Any, **keywords: Any) -> Any:
         """Times each schedule on these arguments, and returns the fastest for `schedule=`. No array is changed."""
-        return self._inspect(args, keywords, lambda call, values: call.tune(values))
+        return inspect_call(self, args, keywords, tune_call)
 
     def check(self, *args: Any, rows: int | None = None, **keywords: Any) -> str:
         """Compares this call with a serial, bounds-checked run of some of its rows. No array is changed.
 
         Returns a summary if they agree. The first difference is an `AssertionError`, and a bad index an `IndexError`.
         """
-        return self._inspect(args, keywords, lambda call, values: check_call(call, values, rows))
+        return inspect_call(self, args, keywords, lambda call, values: check_call(call, values, rows))
 
     def defvjp(self, rule: Callable[..., Any]) -> Callable[..., Any]:
         """Sets the gradient: `rule(*inputs, *outputs, *cotangents)` returns a cotangent for each input."""
@@ -178,80 +178,108 @@ class GeneralizedUFunc:
 
     def _schedules(self, *args: Any, **keywords: Any) -> tuple[Any, ...]:
         """Every schedule that applies to this call, so that tests can force each."""
-        return self._inspect(args, keywords, lambda call, values: call.schedules())
+        return inspect_call(self, args, keywords, lambda call, values: call.schedules())
 
     def _route(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if keywords.get("out") is ...:  # NumPy's way to ask for arrays in place of scalars
             results = unpacked(self._route(args, keywords | {"out": None}), self.nout)
             return packed([np.asarray(result) if isinstance(result, np.generic) else result for result in results])
         spelled = dict(keywords)
-        inputs, outs = self._checked(split_operands, args, keywords.pop("out", None))
+        inputs, outs = self._dispatcher.checked(split_operands, args, keywords.pop("out", None))
         if all(map(is_plain, inputs)) and all(out is None or is_array(out) for out in outs):
             if _ABOUT_ARRAYS.isdisjoint(keywords):
                 key, _ = quick_key(self._nin, args, spelled)
-                return self._dispatcher.run(inputs + outs, self._checked(parse_keywords, keywords), alias=key)
-        adapter = libraries.adapter(inputs + outs)
-        hooked = [value for value in protocol.overriders(inputs + outs) if not libraries.library_of(value)]
-        if hooked and "xarray" not in map(libraries.library_of, inputs):
-            given = {"out": outs} if any(out is not None for out in outs) else {}
-            return hooks.hand_over(hooked, self, "__call__", inputs, keywords | given)
-        if adapter:
-            return adapter.call(self, inputs, outs, keywords)
-        return self._call_with(self._arguments(inputs, outs, keywords))
+                parsed = self._dispatcher.checked(parse_keywords, keywords)
+                return self._dispatcher.run(inputs + outs, parsed, alias=key)
+        if caller := registry.libraries.caller_for(inputs, outs):
+            return caller(self, inputs, outs, keywords)
+        return call_with(self, read_arguments(self, inputs, outs, keywords))
 
-    def _call_with(self, arguments: Arguments) -> Any:
-        has_mask = any(map(masked.is_masked_array, arguments.inputs + arguments.outs))
-        return packed(self._run_masked(arguments) if has_mask else self._run(arguments))
 
-    def _run(self, arguments: Arguments) -> list[Any]:
-        inputs, outs, keywords, stream, subok, progress = arguments
-        if any(jax_arrays.is_jax_array(value) for value in inputs):
-            eager = load_module("gufunc.arrays.jax_eager")
-            if (results := eager.run(self._dispatcher, arguments)) is not None:
-                return results  # type: ignore[no-any-return]
-            keywords = keywords._replace(order="C")  # XLA's own order
+# The functions below are all that the array libraries and fusion may use of a ufunc, beside its public members.
+# They are not methods, since users would then see them.
 
-        def run(values: tuple[Any, ...]) -> Sequence[Any]:
-            if progress:
-                call, values = self._dispatcher.call_on(values, keywords, stream is not None)
-                return unpacked(run_in_pieces(call, values, progress=True), self.nout)
-            return unpacked(self._dispatcher.run(values, keywords, stream is not None), self.nout)
 
-        work = Work(run, lambda values: self._dispatcher.written_inputs(values, keywords))
-        return exchange(self.__name__, work, inputs, outs, stream, subok, self)
+def definition_of(ufunc: GeneralizedUFunc) -> Definition:
+    return ufunc._definition
 
-    def _run_masked(self, arguments: Arguments) -> list[Any]:
-        inputs, outs = arguments.inputs, arguments.outs
-        broadcast = self._examine(arguments, lambda call, values: call.request.broadcast)
-        on_device = any(map(foreign.is_on_device, inputs + outs))
-        bare = arguments._replace(subok=False)
-        return masked.call_masked(self.__name__, inputs, outs, broadcast, on_device, lambda: self._run(bare))
 
-    def _inspect(self, args: tuple[Any, ...], keywords: dict[str, Any], ask: Callable[[Call, Any], Any]) -> Any:
-        inputs, outs = self._checked(split_operands, args, keywords.pop("out", None))
-        if {"dask", "jax", "xarray"} & set(map(libraries.library_of, inputs)):
-            raise TypeError(f"{self.__name__}: pass arrays that hold their data, such as one chunk or `.values`")
-        return self._examine(self._arguments(inputs, outs, keywords), ask)
+def dispatcher_of(ufunc: GeneralizedUFunc) -> Dispatcher:
+    return ufunc._dispatcher
 
-    def _examine(self, arguments: Arguments, ask: Callable[[Call, Any], Any]) -> Any:
-        """What `ask` says of the call that these arguments make, and of their plain views."""
-        inputs, outs, keywords, stream, *_ = arguments
-        with viewed(self.__name__, inputs, outs, stream) as (views, _):
-            values = tuple(view.array for view in views)
-            return ask(*self._dispatcher.call_on(values, keywords, stream is not None))
 
-    def _arguments(self, inputs: tuple[Any, ...], outs: tuple[Any, ...], keywords: dict[str, Any]) -> Arguments:
-        stream, subok = keywords.pop("stream", None), boolean("subok", keywords.pop("subok", True))
-        if type(stream) is int and stream == 0 and not any(map(foreign.is_on_device, inputs + outs)):
-            stream = None  # Numba's spelling of "no stream"
-        progress = boolean("progress", keywords.pop("progress", False))
-        return Arguments(inputs, outs, self._checked(parse_keywords, keywords), stream, subok, progress)
+def gradient_rule_of(ufunc: GeneralizedUFunc) -> Callable[..., Any] | None:
+    """What `defvjp` was last given."""
+    return ufunc._rule
 
-    def _checked(self, read: Callable[..., Any], *given: Any) -> Any:
-        try:
-            return read(self._definition.layout, *given)
-        except (TypeError, ValueError) as error:
-            raise self._dispatcher.in_context(error) from None
+
+def handle_of(ufunc: GeneralizedUFunc) -> str:
+    """What a graph that holds only constants can keep of a ufunc. `from_handle` finds it again while it lives."""
+    return ufunc._handle
+
+
+def from_handle(handle: str) -> GeneralizedUFunc:
+    return _LIVE[handle]
+
+
+def read_arguments(
+    ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...], keywords: dict[str, Any]
+) -> Arguments:
+    """Checks the keywords, and takes those about the arrays out of `keywords`."""
+    stream, subok = keywords.pop("stream", None), boolean("subok", keywords.pop("subok", True))
+    if type(stream) is int and stream == 0 and not any(map(foreign.is_on_device, inputs + outs)):
+        stream = None  # Numba's spelling of "no stream"
+    progress = boolean("progress", keywords.pop("progress", False))
+    return Arguments(inputs, outs, ufunc._dispatcher.checked(parse_keywords, keywords), stream, subok, progress)
+
+
+def call_with(ufunc: GeneralizedUFunc, arguments: Arguments) -> Any:
+    """Makes a call at once, on arrays that hold their data. No library takes it over."""
+    has_mask = any(map(masked.is_masked_array, arguments.inputs + arguments.outs))
+    return packed(_run_masked(ufunc, arguments) if has_mask else _run(ufunc, arguments))
+
+
+def inspect_call(
+    ufunc: GeneralizedUFunc, args: tuple[Any, ...], keywords: dict[str, Any], ask: Callable[[Call, Any], Any]
+) -> Any:
+    """What `ask` says of the call that these arguments would make, and of their plain views."""
+    inputs, outs = ufunc._dispatcher.checked(split_operands, args, keywords.pop("out", None))
+    if {"dask", "jax", "xarray"} & set(map(registry.libraries.library_of, inputs)):
+        raise TypeError(f"{ufunc.__name__}: pass arrays that hold their data, such as one chunk or `.values`")
+    return _examine(ufunc, read_arguments(ufunc, inputs, outs, keywords), ask)
+
+
+def _examine(ufunc: GeneralizedUFunc, arguments: Arguments, ask: Callable[[Call, Any], Any]) -> Any:
+    inputs, outs, keywords, stream, *_ = arguments
+    with viewed(ufunc.__name__, inputs, outs, stream) as (views, _):
+        values = tuple(view.array for view in views)
+        return ask(*ufunc._dispatcher.call_on(values, keywords, stream is not None))
+
+
+def _run(ufunc: GeneralizedUFunc, arguments: Arguments) -> list[Any]:
+    inputs, outs, keywords, stream, subok, progress = arguments
+    dispatcher = ufunc._dispatcher
+    if any(jax_arrays.is_jax_array(value) for value in inputs):
+        if (results := registry.libraries.run_in_xla(dispatcher, arguments)) is not None:
+            return results
+        keywords = keywords._replace(order="C")  # XLA's own order
+
+    def run(values: tuple[Any, ...]) -> Sequence[Any]:
+        if progress:
+            call, values = dispatcher.call_on(values, keywords, stream is not None)
+            return unpacked(run_in_pieces(call, values, progress=True), ufunc.nout)
+        return unpacked(dispatcher.run(values, keywords, stream is not None), ufunc.nout)
+
+    work = Work(run, lambda values: dispatcher.written_inputs(values, keywords))
+    return exchange(ufunc.__name__, work, inputs, outs, stream, subok, ufunc)
+
+
+def _run_masked(ufunc: GeneralizedUFunc, arguments: Arguments) -> list[Any]:
+    inputs, outs = arguments.inputs, arguments.outs
+    broadcast = _examine(ufunc, arguments, lambda call, values: call.request.broadcast)
+    on_device = any(map(foreign.is_on_device, inputs + outs))
+    bare = arguments._replace(subok=False)
+    return masked.call_masked(ufunc.__name__, inputs, outs, broadcast, on_device, lambda: _run(ufunc, bare))
 
 
 def _unpickle(version: int, kind: type[GeneralizedUFunc]) -> GeneralizedUFunc:

@@ -1,1 +1,1 @@
-"""The array libraries. Each is imported only when one of its arrays appears."""
+"""The integrations of array libraries, above the ufunc. Each is imported only when one of its arrays appears."""

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import awkward as ak
 import numpy as np
 
-from gufunc.arrays.protocol import overriders, read_only
+from gufunc.buffers.protocol import overriders, read_only
 from gufunc.calls.call import packed, unpacked
-
-if TYPE_CHECKING:
-    from gufunc.ufunc import GeneralizedUFunc
+from gufunc.ufunc import GeneralizedUFunc
 
 
 def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

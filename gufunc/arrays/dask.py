@@ -5,33 +5,31 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask.array as da
 import numpy as np
 
 from gufunc.arrays.deferred import merged
-from gufunc.arrays.foreign import host_view
-from gufunc.arrays.operand import NUMBERS, Operand, describe, is_device_array
+from gufunc.buffers.foreign import host_view
+from gufunc.buffers.operand import NUMBERS, Operand, describe, is_device_array
 from gufunc.calls.call import packed, unpacked
 from gufunc.calls.forms import core_last, output_shapes, restate
 from gufunc.calls.keywords import Arguments, Keywords
-
-if TYPE_CHECKING:
-    from gufunc.ufunc import GeneralizedUFunc
+from gufunc.ufunc import GeneralizedUFunc, call_with, definition_of, dispatcher_of, read_arguments
 
 
 def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...], given: dict[str, Any]) -> Any:
     rechunk = given.pop("allow_rechunk", False)
     if "output_sizes" in given:  # Dask's own name
         given["sizes"] = given.pop("output_sizes")
-    arguments = ufunc._arguments(inputs, outs, given)
+    arguments = read_arguments(ufunc, inputs, outs, given)
     if any(out is not None for out in outs) or arguments.stream is not None or arguments.progress:
         raise TypeError(f"{ufunc.__name__}: out=, stream= and progress= do not apply to Dask arrays, which are lazy")
     numbers = {position: value for position, value in enumerate(inputs) if type(value) in NUMBERS}
     arrays = {position: _lazy(value) for position, value in enumerate(inputs) if position not in numbers}
     operands = merged(list(map(_describe, arrays.values())), {k: describe(value) for k, value in numbers.items()})
-    form = restate(ufunc._dispatcher, operands, arguments.keywords, "Dask")
+    form = restate(dispatcher_of(ufunc), operands, arguments.keywords, "Dask")
     places, keywords = form.keywords.axes or (), form.keywords._replace(axes=None)
     rows = [
         _with_whole_rows(
@@ -41,7 +39,7 @@ def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]
     ]
     cores = [len(places[position]) for position in arrays]
     one_row = merged([row.shape[row.ndim - core :] for row, core in zip(rows, cores)], dict.fromkeys(numbers, ()))
-    shapes = output_shapes(ufunc._dispatcher, keywords, one_row)
+    shapes = output_shapes(dispatcher_of(ufunc), keywords, one_row)
     task = functools.partial(_run_chunk, ufunc, keywords, numbers)
     results = _map_rows(task, ufunc.__name__, rows, rows[0].ndim - cores[0], shapes, form.dtypes[ufunc.nin :])
     outputs = zip(results, places[ufunc.nin :], form.restore)
@@ -61,7 +59,7 @@ def _describe(array: Any) -> Operand:
 
 
 def _with_whole_rows(ufunc: GeneralizedUFunc, position: int, array: Any, rechunk: bool) -> Any:
-    core = ufunc._definition.layout.inputs[position]
+    core = definition_of(ufunc).layout.inputs[position]
     split: dict[int, Any] = {}
     for axis, dimension in enumerate(core, array.ndim - len(core)):
         where, count = f"{ufunc.__name__}: core dimension {dimension!r} of argument {position}", array.numblocks[axis]
@@ -93,5 +91,6 @@ def _map_rows(task: Any, name: str, rows: list[Any], depth: int, shapes: list[An
 
 
 def _run_chunk(ufunc: GeneralizedUFunc, keywords: Keywords, numbers: dict[int, Any], *chunks: Any) -> Any:
+    """A pickled graph names this function, so its module, name and parameters stay as they are."""
     arguments = Arguments(tuple(merged(chunks, numbers)), (None,) * ufunc.nout, keywords)
-    return unpacked(ufunc._call_with(arguments), ufunc.nout)
+    return unpacked(call_with(ufunc, arguments), ufunc.nout)

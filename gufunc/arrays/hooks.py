@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gufunc.arrays import protocol
+from gufunc.buffers import protocol
 from gufunc.interrupts import load_module
-
-if TYPE_CHECKING:
-    from gufunc.ufunc import GeneralizedUFunc
+from gufunc.ufunc import GeneralizedUFunc, definition_of
 
 
 def hand_over(
@@ -18,7 +16,7 @@ def hand_over(
 ) -> Any:
     """`found` has one value of each class that takes over ufuncs."""
     packages = {base.__module__.partition(".")[0] for value in found for base in type(value).__mro__}
-    name, has_core = ufunc.__name__, any(ufunc._definition.layout.operands)
+    name, has_core = ufunc.__name__, any(definition_of(ufunc).layout.operands)
     if "pint" in packages:  # it would run NumPy's function of the kernel's name
         raise TypeError(
             f"{name}: a kernel knows nothing of units, so it cannot take a pint Quantity; "
@@ -45,7 +43,7 @@ def hand_over(
 def _check_sparse(ufunc: GeneralizedUFunc, method: str) -> None:
     if ufunc.signature is not None:  # it would run its own function of the kernel's name
         raise TypeError(f"{ufunc.__name__}: a sparse array takes only what `vectorize` makes; pass `.todense()`")
-    if method == "reduce" and ufunc._definition.identity is None:
+    if method == "reduce" and definition_of(ufunc).identity is None:
         raise TypeError(
             f"{ufunc.__name__}.reduce: a sparse array folds its elements out of order; if the order does not matter, "
             "build the ufunc with identity= a value or 'reorderable', and otherwise pass `.todense()`"

@@ -3,41 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from gufunc.arrays import deferred, xla
-from gufunc.arrays.operand import NUMBERS, WEAK, Operand, describe
+from gufunc.buffers.operand import NUMBERS, WEAK, Operand, describe
 from gufunc.calls.call import packed
 from gufunc.calls.forms import Algebra, output_shapes, pull_back, restate
-
-if TYPE_CHECKING:
-    from gufunc.ufunc import GeneralizedUFunc
+from gufunc.ufunc import GeneralizedUFunc, dispatcher_of, gradient_rule_of, read_arguments
 
 _ALGEBRA = Algebra(jnp.moveaxis, lambda array, axes: jnp.sum(array, axes, keepdims=True))
 
 
 def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...], given: dict[str, Any]) -> Any:
-    arguments = ufunc._arguments(inputs, outs, given)
+    arguments = read_arguments(ufunc, inputs, outs, given)
     if any(out is not None for out in outs) or arguments.stream is not None or arguments.progress:
         raise TypeError(f"{ufunc.__name__}: out=, stream= and progress= do not apply while JAX traces a function")
     numbers = {position: value for position, value in enumerate(inputs) if type(value) in NUMBERS}
     arrays = {position: jnp.asarray(value) for position, value in enumerate(inputs) if position not in numbers}
     operands = [_describe(arrays[k]) if k in arrays else describe(inputs[k]) for k in range(ufunc.nin)]
-    form = restate(ufunc._dispatcher, operands, arguments.keywords, "JAX")
+    form = restate(dispatcher_of(ufunc), operands, arguments.keywords, "JAX")
     # Unless JAX has 64-bit types enabled, such a result is rounded as it is stored.
     dtypes = [jax.dtypes.canonicalize_dtype(dtype) for dtype in form.dtypes[ufunc.nin :]]
     for dtype in (*dtypes, *(array.dtype for array in arrays.values())):
         if dtype not in xla.DTYPES.values():
             raise TypeError(f"{ufunc.__name__}: {dtype} cannot be used while JAX traces a function")
-    number = deferred.enrol(deferred.Deferred(ufunc._dispatcher, form.keywords, tuple(numbers.items())))
+    number = deferred.enrol(deferred.Deferred(dispatcher_of(ufunc), form.keywords, tuple(numbers.items())))
 
     def run(*rows: Any) -> list[Any]:
         shapes = deferred.merged([array.shape for array in rows], dict.fromkeys(numbers, ()))
-        types = list(map(jax.ShapeDtypeStruct, output_shapes(ufunc._dispatcher, form.keywords, shapes), dtypes))
+        types = list(map(jax.ShapeDtypeStruct, output_shapes(dispatcher_of(ufunc), form.keywords, shapes), dtypes))
         return list(jax.ffi.ffi_call(xla.TARGET, types, vmap_method="expand_dims")(*rows, call=np.int64(number)))
 
     def forward(*rows: Any) -> tuple[list[Any], Any]:
@@ -48,7 +46,7 @@ def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]
         rows, results = saved
         cotangents = [given if _is_inexact(of) else jnp.zeros_like(of) for of, given in zip(results, cotangents)]
         every = deferred.merged(rows, numbers)
-        found = pull_back(ufunc.__name__, ufunc._rule, _ALGEBRA, form.keywords, every, results, cotangents)
+        found = pull_back(ufunc.__name__, gradient_rule_of(ufunc), _ALGEBRA, form.keywords, every, results, cotangents)
         return tuple(_cotangent(of, found[position]) for position, of in zip(arrays, rows))
 
     differentiable = jax.custom_vjp(run)

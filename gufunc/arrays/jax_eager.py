@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from gufunc.arrays import deferred, foreign, xla
-from gufunc.arrays.jax_arrays import first_shard, is_jax_array, is_sharded
-from gufunc.arrays.operand import NUMBERS, Operand, describe
+from gufunc.arrays import deferred, xla
+from gufunc.buffers import foreign
+from gufunc.buffers.jax_arrays import first_shard, is_jax_array, is_sharded
+from gufunc.buffers.operand import NUMBERS, Operand, describe
 from gufunc.calls.broadcast import Axes, match_shapes
 from gufunc.calls.dispatcher import MOST_RUNNERS, Dispatcher
 from gufunc.calls.forms import restate

@@ -7,31 +7,29 @@ of an input, and show the kernel a frame's transposed blocks, a sparse array's s
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gufunc.arrays.protocol import read_only
+from gufunc.buffers.protocol import read_only
 from gufunc.calls.broadcast import Axes
 from gufunc.calls.call import packed, unpacked
 from gufunc.calls.layout import Dimension
-
-if TYPE_CHECKING:
-    from gufunc.ufunc import GeneralizedUFunc
+from gufunc.ufunc import GeneralizedUFunc, definition_of, inspect_call
 
 _LABELLED = (pd.Series, pd.DataFrame)
 _ARRAYS = (*_LABELLED, pd.Index, pd.api.extensions.ExtensionArray)
 
 
 def call(ufunc: GeneralizedUFunc, inputs: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    name, layout = ufunc.__name__, ufunc._definition.layout
+    name, layout = ufunc.__name__, definition_of(ufunc).layout
     outs = keywords.get("out", (None,) * ufunc.nout)
     if any(isinstance(out, _ARRAYS) for out in outs):
         raise TypeError(f"{name}: out= does not apply to pandas' objects; assign the result instead")
     inputs = _aligned(inputs, layout.inputs)
     arrays = tuple(_as_array(name, position, value) for position, value in enumerate(inputs))
-    operands = ufunc._inspect(arrays, dict(keywords), lambda call, values: call.request.broadcast.operands)
+    operands = inspect_call(ufunc, arrays, dict(keywords), lambda call, values: call.request.broadcast.operands)
     labels: dict[Hashable, Any] = {}
     for position, (value, axes, core) in enumerate(zip(inputs, operands, layout.inputs)):
         for dimension, index in zip(_dimensions(axes, core), value.axes) if isinstance(value, _LABELLED) else ():

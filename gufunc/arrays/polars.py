@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from gufunc.arrays.protocol import read_only
+from gufunc.buffers.protocol import read_only
 from gufunc.calls.call import packed, unpacked
-
-if TYPE_CHECKING:
-    from gufunc.ufunc import GeneralizedUFunc
+from gufunc.ufunc import GeneralizedUFunc, definition_of
 
 
 def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     outs = keywords.get("out", (None,) * ufunc.nout)
     if any(isinstance(out, pl.Series) for out in outs):
         raise TypeError(f"{ufunc.__name__}: a Polars Series cannot be written to; leave out=, or pass a NumPy array")
-    cores = ufunc._definition.layout.inputs
+    cores = definition_of(ufunc).layout.inputs
     arrays = [_as_array(ufunc.__name__, value, bool(core)) for value, core in zip(inputs, cores)]
     results = ufunc(*arrays, **{name: _as_array(ufunc.__name__, value, False) for name, value in keywords.items()})
     name = next((value.name for value in inputs if isinstance(value, pl.Series)), "")

@@ -4,24 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 
-from gufunc.arrays import deferred, foreign
-from gufunc.arrays.exchange import viewed
-from gufunc.arrays.operand import Operand, describe, is_device_array
-from gufunc.arrays.tensors import current_stream, from_array, numpy_dtype, on_current_stream, view
+from gufunc.arrays import deferred
+from gufunc.buffers import foreign
+from gufunc.buffers.exchange import viewed
+from gufunc.buffers.operand import Operand, describe, is_device_array
+from gufunc.buffers.tensors import current_stream, from_array, numpy_dtype, on_current_stream, view
 from gufunc.calls.call import packed
 from gufunc.calls.dispatcher import MOST_RUNNERS, Dispatcher
 from gufunc.calls.forms import Algebra, Form, output_shapes, pull_back, restate
 from gufunc.calls.keywords import Arguments, Keywords
-
-if TYPE_CHECKING:
-    from gufunc.ufunc import GeneralizedUFunc
+from gufunc.ufunc import (
+    GeneralizedUFunc,
+    call_with,
+    dispatcher_of,
+    from_handle,
+    gradient_rule_of,
+    handle_of,
+    read_arguments,
+)
 
 _WEAK = {
     kind: describe(example)
@@ -31,9 +37,9 @@ _ALGEBRA = Algebra(torch.movedim, lambda tensor, axes: tensor.sum(axes, keepdim=
 
 
 def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...], given: dict[str, Any]) -> Any:
-    arguments = ufunc._arguments(inputs, outs, given)
+    arguments = read_arguments(ufunc, inputs, outs, given)
     if any(out is not None for out in outs) or arguments.stream is not None or arguments.progress:
-        return ufunc._call_with(arguments)
+        return call_with(ufunc, arguments)
     others = {k: value for k, value in enumerate(inputs) if not torch.is_tensor(value) and foreign.is_on_device(value)}
     if not others:
         return _call_operator(ufunc, inputs, arguments)
@@ -47,11 +53,11 @@ def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]
 def _call_operator(ufunc: GeneralizedUFunc, inputs: Sequence[Any], arguments: Arguments) -> Any:
     values = [value if type(value) in _WEAK or torch.is_tensor(value) else _converted(value) for value in inputs]
     operands = tuple(_WEAK.get(type(value)) or Operand(numpy_dtype(value), tuple(value.shape)) for value in values)
-    enrolled = _enrol(ufunc._dispatcher, operands, arguments.keywords)
+    enrolled = _enrol(dispatcher_of(ufunc), operands, arguments.keywords)
     if enrolled is None:
         if torch.compiler.is_compiling():
             raise TypeError(f"{ufunc.__name__} writes to an input; under torch.compile, write to an output instead")
-        return ufunc._call_with(arguments)
+        return call_with(ufunc, arguments)
     form, number = enrolled
     rows = [_indexed(value, index) if torch.is_tensor(value) else value for value, index in zip(values, form.expand)]
     return packed(list(map(_indexed, _Call.apply(ufunc, number, *rows), form.restore)))
@@ -59,16 +65,16 @@ def _call_operator(ufunc: GeneralizedUFunc, inputs: Sequence[Any], arguments: Ar
 
 def call_while_compiling(ufunc: GeneralizedUFunc, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """The one function here that Dynamo reads."""
-    pure = len(args) == ufunc._nin and ufunc.nout > 0 and keywords.get("out") is None
+    pure = len(args) == ufunc.nin and ufunc.nout > 0 and keywords.get("out") is None
     if pure and "stream" not in keywords and "progress" not in keywords and any(map(torch.is_tensor, args)):
-        return _call_in_graph(ufunc._handle, *args, **keywords)
+        return _call_in_graph(handle_of(ufunc), *args, **keywords)
     return _call_outside_graph(ufunc, *args, **keywords)
 
 
 @torch.compiler.allow_in_graph
 def _call_in_graph(handle: str, *args: Any, **keywords: Any) -> Any:
     """Dynamo records this call without reading on. The next stage traces through it, and finds the operator."""
-    return importlib.import_module("gufunc.ufunc").LIVE[handle](*args, **keywords)
+    return from_handle(handle)(*args, **keywords)
 
 
 @torch.compiler.disable(reason="only a gufunc call that takes tensors and writes to none can be part of a graph")
@@ -152,7 +158,7 @@ class _Call(torch.autograd.Function):
         inputs, outputs = deferred.merged(saved[: -ufunc.nout], ctx.scalars), saved[-ufunc.nout :]
         # PyTorch's complex gradients are the conjugates of JAX's, whose convention the rule follows.
         given = [torch.zeros_like(of) if each is None else each.conj() for of, each in zip(outputs, cotangents)]
-        found = pull_back(ufunc.__name__, ufunc._rule, _ALGEBRA, keywords, inputs, outputs, given)
+        found = pull_back(ufunc.__name__, gradient_rule_of(ufunc), _ALGEBRA, keywords, inputs, outputs, given)
         needed = ctx.needs_input_grad[2:]
         return None, None, *(_gradient(of, each) if need else None for of, each, need in zip(inputs, found, needed))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,9 +13,7 @@ from gufunc.calls.broadcast import absent_dimensions
 from gufunc.calls.call import packed, unpacked
 from gufunc.calls.keywords import parse_keywords
 from gufunc.calls.layout import Dimension, Layout, is_name
-
-if TYPE_CHECKING:
-    from gufunc.ufunc import GeneralizedUFunc
+from gufunc.ufunc import GeneralizedUFunc, dispatcher_of
 
 Names = tuple[Hashable, ...]
 LABELLED = (xr.DataArray, xr.Dataset, xr.Variable)
@@ -24,10 +22,10 @@ LABELLED = (xr.DataArray, xr.Dataset, xr.Variable)
 def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...], given: dict[str, Any]) -> Any:
     if any(out is not None for out in outs):
         raise TypeError(f"{ufunc.__name__}: out= does not apply to xarray's objects; assign the result instead")
-    layout = ufunc._definition.layout
-    entries, keepdims = ufunc._checked(_read_axes, given)
-    cores, input_names = ufunc._checked(_input_names, inputs, entries)
-    output_names, resized = ufunc._checked(_output_names, cores, input_names, entries, "axis" in given)
+    dispatcher = dispatcher_of(ufunc)
+    entries, keepdims = dispatcher.checked(_read_axes, given)
+    cores, input_names = dispatcher.checked(_input_names, inputs, entries)
+    output_names, resized = dispatcher.checked(_output_names, cores, input_names, entries, "axis" in given)
     results = xr.apply_ufunc(
         ufunc,
         *inputs,
@@ -39,7 +37,7 @@ def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]
         on_missing_core_dim="drop",
     )
     kept = next((names for names in input_names if names), ()) if keepdims else ()
-    return packed([_arranged(result, kept, inputs) for result in unpacked(results, len(layout.outputs))])
+    return packed([_arranged(result, kept, inputs) for result in unpacked(results, ufunc.nout)])
 
 
 def _read_axes(layout: Layout, given: dict[str, Any]) -> tuple[list[Names | None], bool]:

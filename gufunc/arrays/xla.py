@@ -14,7 +14,8 @@ import jax
 import ml_dtypes
 import numpy as np
 
-from gufunc.arrays import deferred, memory, streams
+from gufunc.arrays import deferred
+from gufunc.buffers import memory, streams
 
 TARGET = "gufunc"
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays import graphs
-from gufunc.arrays.memory import cupy
-from gufunc.arrays.operand import Operand, is_addressable
+from gufunc.buffers import graphs
+from gufunc.buffers.memory import cupy
+from gufunc.buffers.operand import Operand, is_addressable
 from gufunc.calls.broadcast import Axes, Broadcast
 from gufunc.calls.carriers import ByValue, Carrier, Copied, Fresh, Spanned, is_windowed
 from gufunc.calls.keywords import Keywords
@@ -23,7 +23,6 @@ from gufunc.calls.overlap import overlap, overlaps_itself
 from gufunc.calls.targets import Site
 from gufunc.runtime import Plan, Routine
 from gufunc.schedule.geometry import Geometry, Placement
-from gufunc.tools.tune import fastest
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,12 +96,6 @@ class Call:
         return (
             tuple(self.request.routine.schedules(self.geometry, self.device())) if self.request.broadcast.rows else ()
         )
-
-    def tune(self, values: tuple[Any, ...]) -> Any:
-        if not self.request.broadcast.rows:
-            return None
-        arrays = [carrier.enter(value, False) for carrier, value in zip(self.carriers, values)]
-        return fastest(self.request.routine, self.geometry, self.device(), arrays)
 
     def wider_outputs(self) -> tuple[tuple[int, np.dtype], ...]:
         """The given outputs that a copy in the routine's type would round, and that may be written only in part."""

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from gufunc.arrays import memory
-from gufunc.arrays.operand import WIDEST_ACCESS, Operand, is_addressable, reach
+from gufunc.buffers import memory
+from gufunc.buffers.operand import WIDEST_ACCESS, Operand, is_addressable, reach
 from gufunc.calls.casts import cast_on_device, cast_on_host
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays.memory import copy_on_device, on_device
-from gufunc.arrays.operand import Operand, describe, is_addressable
+from gufunc.buffers.memory import copy_on_device, on_device
+from gufunc.buffers.operand import Operand, describe, is_addressable
 from gufunc.frontend import capture
 from gufunc.frontend.interface import Interface, Parameter
 from gufunc.options import Options

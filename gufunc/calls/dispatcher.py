@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.exceptions import AxisError
 
-from gufunc.arrays.operand import Operand, describe, fingerprint
+from gufunc.buffers.operand import Operand, describe, fingerprint
 from gufunc.calls.broadcast import match_shapes
 from gufunc.calls.call import Call, Request
 from gufunc.calls.keywords import DEFAULTS, Keywords
@@ -137,6 +137,13 @@ class Dispatcher:
         """Lowers the kernel only if the overload leaves a type to it."""
         declared = tuple(parameter.dtype for parameter in overload if parameter.dtype is not None)
         return declared if len(declared) == len(overload) else tuple(self.routine(overload).dtypes)
+
+    def checked(self, read: Callable[..., Any], *given: Any) -> Any:
+        """`read(layout, *given)`, with its errors put in context."""
+        try:
+            return read(self.layout, *given)
+        except (TypeError, ValueError) as error:
+            raise self.in_context(error) from None
 
     def in_context(self, error: Exception) -> Exception:
         """An error about the arguments, with the ufunc's name and layout. Any other error is left as it is."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.arrays.operand import Operand
+from gufunc.buffers.operand import Operand
 from gufunc.calls.broadcast import Axes, Shape, match_shapes
 from gufunc.calls.dispatcher import Dispatcher
 from gufunc.calls.keywords import Keywords

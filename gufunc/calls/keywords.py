@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gufunc.arrays.operand import fingerprint, is_array
+from gufunc.buffers.operand import fingerprint, is_array
 from gufunc.calls.layout import Layout, is_name
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]

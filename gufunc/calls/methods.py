@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from gufunc.arrays.memory import cupy, library, to_host
-from gufunc.arrays.operand import Operand, describe, is_device_array
+from gufunc.buffers.memory import cupy, library, to_host
+from gufunc.buffers.operand import Operand, describe, is_device_array
 from gufunc.calls import folds
 from gufunc.calls.dispatcher import Dispatcher
 from gufunc.calls.keywords import Keywords

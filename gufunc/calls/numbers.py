@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.arrays import graphs
-from gufunc.arrays.memory import cupy
-from gufunc.arrays.operand import Operand
+from gufunc.buffers import graphs
+from gufunc.buffers.memory import cupy
+from gufunc.buffers.operand import Operand
 from gufunc.calls.broadcast import Shape
 from gufunc.calls.keywords import Keywords
 from gufunc.runtime import Routine

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gufunc.arrays.memory import dense_strides
-from gufunc.arrays.operand import Operand
+from gufunc.buffers.memory import dense_strides
+from gufunc.buffers.operand import Operand
 from gufunc.calls.broadcast import Axes, Broadcast
 from gufunc.calls.carriers import memory_order
 from gufunc.calls.layout import Layout

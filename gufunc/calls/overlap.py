@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays.operand import Operand
+from gufunc.buffers.operand import Operand
 
 _MOST_WORK = 1_000_000  # steps of NumPy's exact solver; strides that need more are taken to overlap
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from gufunc.arrays.operand import Operand
+from gufunc.buffers.operand import Operand
 from gufunc.calls.keywords import Casting, Keywords
 from gufunc.calls.layout import Layout
 from gufunc.calls.signatures import Overload

@@ -10,9 +10,9 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from gufunc.arrays import graphs, streams
-from gufunc.arrays.memory import cupy
-from gufunc.arrays.operand import describe, fingerprint
+from gufunc.buffers import graphs, streams
+from gufunc.buffers.memory import cupy
+from gufunc.buffers.operand import describe, fingerprint
 from gufunc.calls.broadcast import match_shapes
 from gufunc.calls.call import Call, packed
 from gufunc.calls.carriers import Copied, Fresh

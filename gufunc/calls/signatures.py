@@ -130,7 +130,7 @@ def _named(name: str) -> np.dtype:
         raise TypeError(f"{quoted(name)} is not a type" + "".join(f" (did you mean {known!r}?)" for known in close))
     if name == "bfloat16":
         try:
-            load_module("ml_dtypes")  # teaches NumPy the name
+            load_module("ml_dtypes")  # registers the dtype with NumPy
         except ImportError:
             raise TypeError("bfloat16 needs `pip install ml_dtypes`") from None
     return np.dtype(_NAMES[name])

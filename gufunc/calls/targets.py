@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gufunc import runtime
-from gufunc.arrays.operand import Operand
+from gufunc.buffers.operand import Operand
 from gufunc.calls.broadcast import Broadcast
 from gufunc.calls.layout import Layout, is_name
 from gufunc.options import Options

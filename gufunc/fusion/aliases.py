@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from gufunc.arrays.operand import Operand
+from gufunc.buffers.operand import Operand
 from gufunc.fusion import arithmetic, custom, shapes, strides, trace
 from gufunc.fusion.strides import Strides
 from gufunc.fusion.trace import Step

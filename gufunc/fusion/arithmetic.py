@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from gufunc.arrays.operand import WEAK
+from gufunc.buffers.operand import WEAK
 from gufunc.frontend import Parameter, promotion
 from gufunc.fusion import graph, kernels
 from gufunc.fusion.graph import Node, Number, Output, Pick, Shape

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays import libraries, masked, protocol
-from gufunc.arrays.exchange import viewed
-from gufunc.arrays.operand import NUMBERS, WEAK, describe, is_array, is_plain
+from gufunc.arrays import libraries
+from gufunc.buffers import protocol
+from gufunc.buffers.exchange import viewed
+from gufunc.buffers.operand import NUMBERS, WEAK, describe, is_array, is_plain
+from gufunc.calls import masked
 from gufunc.calls.call import packed
 from gufunc.calls.carriers import memory_order
 from gufunc.fusion import aliases, strides, trace

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays.operand import Operand
+from gufunc.buffers.operand import Operand
 from gufunc.calls.broadcast import Axes, Broadcast, match_shapes
 from gufunc.calls.call import unpacked
 from gufunc.calls.keywords import parse_keywords
@@ -22,7 +22,7 @@ from gufunc.fusion.operation import Operation, normalised, on_copies
 from gufunc.recursion import within_the_stack
 from gufunc.runtime import Routine
 from gufunc.schedule.classes import capacities
-from gufunc.ufunc import GeneralizedUFunc
+from gufunc.ufunc import GeneralizedUFunc, definition_of, dispatcher_of
 
 _KEYWORDS = ("axis", "axes", "keepdims", "dtype", "signature", "casting", "sizes")
 
@@ -30,7 +30,7 @@ _KEYWORDS = ("axis", "axes", "keepdims", "dtype", "signature", "casting", "sizes
 @within_the_stack("fused")
 def build(ufunc: GeneralizedUFunc, *values: Value, **keywords: Any) -> tuple[Node, ...]:
     """The outputs, and then the new value of each input that the kernel changes."""
-    dispatcher, nin = ufunc._dispatcher, ufunc.nin
+    dispatcher, nin = dispatcher_of(ufunc), ufunc.nin
     nodes, missing = list(map(node_of, values)), [None] * ufunc.nout
     try:
         if unknown := keywords.keys() - set(_KEYWORDS):
@@ -57,11 +57,11 @@ def effects(
     ufunc: GeneralizedUFunc, operands: Sequence[Operand], keywords: dict[str, Any]
 ) -> tuple[list[tuple[int, ...]], list[int]]:
     """The memory order of each output of a call that is not fused, and the inputs that the call changes."""
-    layout, missing = ufunc._dispatcher.layout, [None] * ufunc.nout
+    layout, missing = dispatcher_of(ufunc).layout, [None] * ufunc.nout
     parsed = parse_keywords(layout, keywords)
     broadcast = match_shapes(layout, [*(operand.shape for operand in operands), *missing], parsed)
     orders = [output_order(layout, broadcast, operands, k, "K") for k in range(ufunc.nin, ufunc.nargs)]
-    written = sorted(ufunc._dispatcher.inputs_written_for([*operands, *missing], parsed))
+    written = sorted(dispatcher_of(ufunc).inputs_written_for([*operands, *missing], parsed))
     for k in written:
         if not (operands[k].shape or operands[k].number or broadcast.rows == 1):
             raise ValueError(f"{ufunc.__name__}: the kernel writes to argument {k}, so it needs the full shape")
@@ -75,7 +75,8 @@ def operand_of(value: Value) -> Operand:
 
 def interpret(ufunc: GeneralizedUFunc, *values: Any, **keywords: Any) -> Any:
     plain = _as_python(ufunc)
-    written = sorted(plain._dispatcher.written_inputs(values, parse_keywords(plain._dispatcher.layout, keywords)))
+    dispatcher = dispatcher_of(plain)
+    written = sorted(dispatcher.written_inputs(values, parse_keywords(dispatcher.layout, keywords)))
     arguments = [
         np.array(value) if k in written and not (ufunc.nout and np.isscalar(value)) else value
         for k, value in enumerate(values)
@@ -85,8 +86,9 @@ def interpret(ufunc: GeneralizedUFunc, *values: Any, **keywords: Any) -> Any:
 
 @functools.lru_cache(maxsize=64)
 def _as_python(ufunc: GeneralizedUFunc) -> GeneralizedUFunc:
-    options = dataclasses.replace(ufunc._definition.options, target="python")
-    return GeneralizedUFunc(ufunc._definition._replace(kernel=ufunc._captured, options=options))
+    definition = definition_of(ufunc)
+    options = dataclasses.replace(definition.options, target="python")
+    return GeneralizedUFunc(definition._replace(kernel=dispatcher_of(ufunc).captured, options=options))
 
 
 @functools.lru_cache(maxsize=512)

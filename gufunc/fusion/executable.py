@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays import graphs, memory
-from gufunc.arrays.operand import Operand, describe
+from gufunc.buffers import graphs, memory
+from gufunc.buffers.operand import Operand, describe
 from gufunc.calls.carriers import Copied, is_addressable
 from gufunc.fusion.arithmetic import copied, node_of, number_type
 from gufunc.fusion.clusters import Clustering
@@ -22,6 +22,7 @@ from gufunc.fusion.trace import Trace
 from gufunc.recursion import within_the_stack
 from gufunc.runtime import require_cuda
 from gufunc.runtime.plan import counted, once
+from gufunc.ufunc import definition_of
 
 
 def plan(trace: Trace, arrays: Sequence[Any], target: str) -> Executable | Interpreter:
@@ -37,7 +38,7 @@ def plan(trace: Trace, arrays: Sequence[Any], target: str) -> Executable | Inter
         )
     if target == "python":
         return Interpreter(trace)
-    asked = {ufunc._definition.options.target for ufunc in trace.ufuncs} if target == "auto" else {target}
+    asked = {definition_of(ufunc).options.target for ufunc in trace.ufuncs} if target == "auto" else {target}
     if not devices and "cuda" not in asked:
         return Executable(trace, operands, None)
     require_cuda()

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays.operand import NUMBERS, describe, fingerprint, is_array, is_device_array, is_plain
+from gufunc.buffers.operand import NUMBERS, describe, fingerprint, is_array, is_device_array, is_plain
 from gufunc.calls.overlap import overlap
 from gufunc.fusion.array import LazyArray, plain_view
 from gufunc.fusion.executable import Executable, Interpreter

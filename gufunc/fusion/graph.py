@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.arrays.memory import dense_strides
+from gufunc.buffers.memory import dense_strides
 from gufunc.fusion.operation import Operation
 from gufunc.runtime import Routine
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.arrays import memory
-from gufunc.arrays.operand import WIDEST_ACCESS
+from gufunc.buffers import memory
+from gufunc.buffers.operand import WIDEST_ACCESS
 from gufunc.fusion import graph
 from gufunc.fusion.buffers import Port, port
 from gufunc.fusion.clusters import Clustering

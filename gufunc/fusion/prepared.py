@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
-from gufunc.arrays.exchange import Work, exchange, viewed
-from gufunc.arrays.operand import fingerprint, is_plain
+from gufunc.buffers.exchange import Work, exchange, viewed
+from gufunc.buffers.operand import fingerprint, is_plain
 from gufunc.fusion.executable import Executable, Interpreter, plan
 from gufunc.fusion.trace import Step, Trace, linearise
 from gufunc.options import Options

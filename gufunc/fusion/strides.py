@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from gufunc.arrays.memory import dense_strides
-from gufunc.arrays.operand import Operand
+from gufunc.buffers.memory import dense_strides
+from gufunc.buffers.operand import Operand
 from gufunc.calls.carriers import memory_order
 from gufunc.fusion import trace
 from gufunc.fusion.graph import Node, Shape

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.arrays.memory import to_host
-from gufunc.arrays.operand import Operand, is_array
+from gufunc.buffers.memory import to_host
+from gufunc.buffers.operand import Operand, is_array
 from gufunc.fusion import aliases
 from gufunc.fusion.aliases import Alias
 from gufunc.fusion.array import LazyArray, Trap, lazy, wrap

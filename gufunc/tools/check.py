@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays import memory
-from gufunc.arrays.operand import is_array
+from gufunc.buffers import memory
+from gufunc.buffers.operand import is_array
 from gufunc.calls.call import Call, unpacked
 from gufunc.calls.casts import cast_on_host
 from gufunc.calls.pieces import needs_pieces, run_in_pieces

@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gufunc.arrays.memory import twin
+from gufunc.buffers.memory import twin
+from gufunc.calls.call import Call
 from gufunc.runtime import Routine
 from gufunc.runtime.devices import cupy
 from gufunc.runtime.views import strided
@@ -17,9 +18,12 @@ ROUNDS = 5  # each runs every candidate once, so that a passing disturbance does
 HOPELESS = 4  # a candidate this many times slower than the best is not run again
 
 
-def fastest(routine: Routine, geometry: Geometry, device: int | None, arrays: Sequence[Any]) -> Any:
-    """The best schedule for `plan(arrays)`, or None if there is no choice of schedules."""
-    timings = time_schedules(routine, geometry, device, arrays)
+def tune_call(call: Call, values: tuple[Any, ...]) -> Any:
+    """The best schedule, or None if there is no choice of schedules."""
+    if not call.request.broadcast.rows:
+        return None
+    arrays = [carrier.enter(value, False) for carrier, value in zip(call.carriers, values)]
+    timings = time_schedules(call.request.routine, call.geometry, call.device(), arrays)
     return min(timings, key=timings.__getitem__, default=None)
 
 

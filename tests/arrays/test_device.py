@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 
 from gufunc import lazy, vectorize
-from gufunc.arrays import jax_arrays
+from gufunc.buffers import jax_arrays
 from gufunc.calls import targets
 from tests.calls.kernels import VV, Case, data, dot, fetched, flip, row_sum, scale, sum_row, take
 from tests.support import EMULATED, TARGET, build, cuda_only, emulator_only

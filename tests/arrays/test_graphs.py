@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 import gufunc
-from gufunc.arrays import streams, tensors
+from gufunc.buffers import streams, tensors
 from gufunc.calls import pieces
 from tests.arrays.test_device import Exported, ready
 from tests.calls.kernels import Case, data, dot, flip, row_sum

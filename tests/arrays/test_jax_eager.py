@@ -43,7 +43,7 @@ class Ownership(OnJaxDevice):
                 self.assertEqual((is_donated(x), is_donated(result)), (True, True))
 
     def test_result_of_another_allocator_is_copied(self):
-        from gufunc.arrays.jax_arrays import from_array
+        from gufunc.buffers.jax_arrays import from_array
 
         memory = np.zeros(64 + 16, "f4")
         aligned = memory[-memory.ctypes.data % 64 // 4 :][:64]

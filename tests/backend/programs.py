@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from gufunc.arrays import memory
 from gufunc.backend.printer import print_program
+from gufunc.buffers import memory
 from gufunc.ir import ops
 from gufunc.ir.nodes import INDEX, Buffer, For, Launch, Load, Program, Space, Store, Var
 from gufunc.options import Options

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gufunc.arrays.operand import describe
+from gufunc.buffers.operand import describe
 from gufunc.calls.overlap import overlaps_itself
 from tests.calls.kernels import VV, VVV, Case, data, ends, fetched, flip, matmul, placed, row_sum, take
 from tests.support import build, cpu_only

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gufunc.arrays.memory import cupy
+from gufunc.buffers.memory import cupy
 from gufunc.interrupts import load_module
 
 Allocator = Callable[[int], Any]

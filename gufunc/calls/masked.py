@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays.protocol import is_a
+from gufunc.buffers.protocol import is_a
 from gufunc.calls.broadcast import Axes, Broadcast
 
 

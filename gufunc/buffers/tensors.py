@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays import streams
-from gufunc.arrays.memory import view_of_memory
-from gufunc.arrays.operand import is_device_array
-from gufunc.arrays.protocol import is_a
+from gufunc.buffers import streams
+from gufunc.buffers.memory import view_of_memory
+from gufunc.buffers.operand import is_device_array
+from gufunc.buffers.protocol import is_a
 from gufunc.interrupts import load_module
 
 

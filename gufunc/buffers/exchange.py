@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.arrays import foreign, graphs, jax_arrays, streams, tensors
-from gufunc.arrays.foreign import View
-from gufunc.arrays.operand import is_device_array
+from gufunc.buffers import foreign, graphs, jax_arrays, streams, tensors
+from gufunc.buffers.foreign import View
+from gufunc.buffers.operand import is_device_array
 from gufunc.runtime import require_cuda
 
 Plain = tuple[Any, ...]  # the plain inputs, followed by a plain array or None for each output

@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from gufunc.arrays.operand import is_device_array
-from gufunc.arrays.protocol import is_a
+from gufunc.buffers.operand import is_device_array
+from gufunc.buffers.protocol import is_a
 
 
 def is_jax_array(value: Any) -> bool:

@@ -7,8 +7,8 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from gufunc.arrays import graphs
-from gufunc.arrays.memory import cupy
+from gufunc.buffers import graphs
+from gufunc.buffers.memory import cupy
 from gufunc.runtime import require_cuda
 
 LEGACY = 1  # the handle that the array protocols use for the null stream

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.arrays import jax_arrays, streams, tensors
-from gufunc.arrays.memory import cupy, view_of_memory
-from gufunc.arrays.operand import NUMBERS, is_device_array, is_plain
-from gufunc.arrays.protocol import wrapping_input
+from gufunc.buffers import jax_arrays, streams, tensors
+from gufunc.buffers.memory import cupy, view_of_memory
+from gufunc.buffers.operand import NUMBERS, is_device_array, is_plain
+from gufunc.buffers.protocol import wrapping_input
 
 _DLPACK_CUDA = (2, 13)  # device and managed memory
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays.operand import NUMBERS
+from gufunc.buffers.operand import NUMBERS
 
 
 def is_a(value: Any, module: str, name: str) -> bool:

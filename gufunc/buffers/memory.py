@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays.operand import WIDEST_ACCESS, Operand, describe, is_addressable, is_device_array, reach
+from gufunc.buffers.operand import WIDEST_ACCESS, Operand, describe, is_addressable, is_device_array, reach
 from gufunc.interrupts import load_module
 
 
