@@ -127,7 +127,8 @@ def _complex_power(a: Value, b: Value) -> Value:
         length = length.where(real, length / (angle * b.imag).math("exp"))
         phase = phase.where(real, phase + b.imag * radius.math("log"))
         result = (length * phase.math("cos")).paired(length * phase.math("sin"))
-        return result.unless(a.equals(0), 0).unless(b.equals(0), 1)
+        of_zero = radius.like(math.nan).paired(math.nan).unless(b.real > 0, 0)
+        return result.unless(a.equals(0), of_zero).unless(b.equals(0), 1)
 
     return mul(a, a).unless(~b.equals(2), polar)
 
