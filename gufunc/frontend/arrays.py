@@ -22,16 +22,16 @@ from gufunc.frontend.values import (
     Index,
     Items,
     Mapped,
-    Memory,
     Range,
     Scalar,
+    Storage,
     Unusable,
     Value,
     describe,
 )
 from gufunc.ir import walk
 from gufunc.ir.nodes import INDEX, Assign, Body, Const, Expr, Load, Op, Space, Store
-from gufunc.ir.ops import const
+from gufunc.ir.ops import const, select
 
 # An expression that is used twice doubles in size, so a chain of them must be cut somewhere.
 _LARGEST_COST = 200
@@ -44,9 +44,9 @@ def whole(base: Base, shape: Index | None = None) -> Array:
 
 
 def allocate(code: Emitter, shape: Index, element: Element, hint: str = "scratch") -> Array:
-    memory = Memory(element, shape, code.ledger.now(), code.name(hint), Space.SCRATCH)
-    code.memories.append((memory, code.line))
-    return whole(memory)
+    storage = Storage(element, shape, code.ledger.now(), code.name(hint), Space.SCRATCH)
+    code.buffers.append((storage, code.line))
+    return whole(storage)
 
 
 def table(code: Emitter, data: np.ndarray) -> Array:
@@ -57,8 +57,8 @@ def table(code: Emitter, data: np.ndarray) -> Array:
     shape = tuple(const(n) for n in data.shape)
     key = data.dtype, data.shape, data.tobytes()
     if key not in code.constants:
-        code.constants[key] = Memory(Element.of(data.dtype), shape, 0, code.name("table"), Space.CONSTANT, data)
-        code.memories.append((code.constants[key], code.line))
+        code.constants[key] = Storage(Element.of(data.dtype), shape, 0, code.name("table"), Space.CONSTANT, data)
+        code.buffers.append((code.constants[key], code.line))
     return whole(code.constants[key])
 
 
@@ -88,7 +88,7 @@ def cost_of(value: Value) -> int:
 
 
 def roots(array: Array) -> Iterator[Base]:
-    """The memories and expressions that `array` may be a view of."""
+    """The stored arrays and expressions that `array` may be a view of."""
     if isinstance(array.base, Mapped):
         yield from roots(array.base.source)
     elif isinstance(array.base, Choice):
@@ -112,9 +112,9 @@ def locate(array: Array, index: Index) -> Index:
 def load(code: Emitter, array: Array, index: Index) -> Scalar:
     base, place, dtype = array.base, locate(array, index), computing(array.dtype)
     match base:
-        case Memory(data=np.ndarray() as data) if (known := _known_index(place, data.shape)) is not None:
+        case Storage(data=np.ndarray() as data) if (known := _known_index(place, data.shape)) is not None:
             value: Expr = const(data[known], dtype)
-        case Memory():
+        case Storage():
             code.ledger.log("read", base.name)
             value = cast(Load(base.name, place, array.dtype), dtype)
         case Computed():
@@ -139,9 +139,9 @@ def _known_index(place: Index, shape: tuple[int, ...]) -> tuple[int, ...] | None
 def store(code: Emitter, array: Array, index: Index, value: Scalar) -> None:
     base, place = array.base, locate(array, index)
     match base:
-        case Memory(space=Space.CONSTANT):
+        case Storage(space=Space.CONSTANT):
             raise code.wrong("a global or closure array is read-only in a kernel", "Write to a `.copy()` of it.")
-        case Memory():
+        case Storage():
             if base.name in code.results:
                 code.results[base.name].append(infer.stored_type(code, base.name, place, value))
                 if value.dtype.kind == "c" != array.dtype.kind:
@@ -186,7 +186,7 @@ def assign(code: Emitter, target: Array, value: Scalar | Array, where: Array | N
     if _is_distinct(target):
         with code.into() as body:
             _fill(code, target, value, where)
-        buffers = {base.name for base in roots(target) if isinstance(base, Memory)}
+        buffers = {base.name for base in roots(target) if isinstance(base, Storage)}
         if _touches_one_element(finished(body), buffers):
             code.body.append(body)
             code.ledger.postpone_writes(mark, buffers)
@@ -225,9 +225,9 @@ def broadcast_shape(code: Emitter, shapes: Sequence[Index]) -> Index:
     for position in range(-max(map(len, shapes), default=0), 0):
         length: Expr = ONE
         for other in (shape[position] for shape in shapes if len(shape) >= -position):
-            if other != ONE and not code.facts.same(length, other):
+            if other != ONE and not code.ranges.same(length, other):
                 fixed = isinstance(other, Const) and not isinstance(length, Const)
-                length = other if fixed else code.pin(scalars.select(build("eq", length, 1), other, length), "length")
+                length = other if fixed else code.pin(select(build("eq", length, 1), other, length), "length")
         result.append(length)
     return tuple(result)
 
@@ -239,9 +239,9 @@ def broadcast_to(code: Emitter, array: Array, shape: Index) -> Array:
     for axis, length in zip(padded, (ONE,) * extra + shape):
         if axis.length == ONE and length != ONE:
             axis = Axis(length, None, ZERO)
-        elif not code.facts.same(axis.length, length):
-            moves = code.facts.differs(axis.length, ONE)
-            failed = scalars.all_of([code.facts.differs(axis.length, length), moves])
+        elif not code.ranges.same(axis.length, length):
+            moves = code.ranges.differs(axis.length, ONE)
+            failed = scalars.all_of([code.ranges.differs(axis.length, length), moves])
             message = "operands could not be broadcast together: a length of ", axis.length, " meets one of ", length
             code.guard(failed, ValueError, *message)
             axis = axis._replace(step=code.pin(sizes.mul(axis.step, cast(moves, INDEX)), "step"))
@@ -254,7 +254,7 @@ def require_shape(code: Emitter, array: Array, shape: Index, what: str) -> None:
     if array.ndim != len(shape):
         raise code.wrong(f"{what}: expected {len(shape)} dimensions, got {array.ndim}")
     for found, expected in zip(array.shape, shape):
-        code.guard(code.facts.differs(found, expected), ValueError, f"{what}: lengths ", found, " and ", expected)
+        code.guard(code.ranges.differs(found, expected), ValueError, f"{what}: lengths ", found, " and ", expected)
 
 
 def as_array(code: Emitter, value: Value) -> Array:

@@ -7,13 +7,14 @@ import functools
 import itertools
 from typing import NamedTuple
 
-from gufunc.frontend import scalars, sizes
+from gufunc.frontend import sizes
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.scalars import ONE, ZERO, build
 from gufunc.ir import walk
+from gufunc.ir.affine import polynomial
 from gufunc.ir.evaluate import EXACT
 from gufunc.ir.nodes import BOOL, INDEX, Assign, Body, Const, Expr, For, Load, Op, Var, While
-from gufunc.ir.ops import const
+from gufunc.ir.ops import const, select
 
 Bounds = list[Expr]  # the largest of these is a bound
 
@@ -58,7 +59,7 @@ class Capacities:
     def _largest(self, bounds: Bounds) -> Expr:
         if walk.variables(*bounds).intersection(self._solving):
             raise Unbounded
-        return functools.reduce(self.code.facts.maximum, bounds)
+        return functools.reduce(self.code.ranges.maximum, bounds)
 
     def _invariant(self, value: Expr) -> Expr | None:
         """`value` in terms of what the host knows, if it has such a form."""
@@ -85,8 +86,9 @@ class Capacities:
         if value.dtype != INDEX:
             raise Unbounded
         totals: Bounds = [ZERO]
-        for term, factor in sizes.terms(value).items():
-            bounds = [ONE if sign * factor > 0 else const(-1)] if term is None else self._term(term, sign * factor > 0)
+        for monomial, factor in polynomial(value).terms:
+            rising = sign * factor > 0
+            bounds = self._term(sizes.product(monomial), rising) if monomial else [ONE if rising else const(-1)]
             pairs = itertools.product(totals, bounds)
             totals = list(dict.fromkeys(sizes.add(total, sizes.mul(bound, abs(factor))) for total, bound in pairs))
         if len(totals) > _MOST_ALTERNATIVES:
@@ -97,7 +99,7 @@ class Capacities:
         sign = 1 if rising else -1
         if (exact := self._invariant(term)) is not None:
             return [sizes.mul(exact, sign)]
-        if not rising and self.code.facts.not_negative(term) and term not in self.counters:
+        if not rising and self.code.ranges.not_negative(term) and term not in self.counters:
             return [ZERO]
         match term:
             case Var() if term in self.counters:
@@ -127,7 +129,7 @@ class Capacities:
             case Op("cast", (real,)) if _is_truncation(term) and (known := self._invariant(real)) is not None:
                 # Kernels test for NaN before they size an array, and the host does not see the test. The kernel may
                 # also round otherwise than the host, so one more element is allowed.
-                whole = scalars.select(build("isfinite", known), Op("cast", (known,), INDEX), ZERO)
+                whole = select(build("isfinite", known), Op("cast", (known,), INDEX), ZERO)
                 return [sizes.add(sizes.mul(whole, sign), 1)]
             case Op("cast", (narrow,)) if narrow.dtype.kind in "biu" and narrow.dtype.itemsize <= 2:
                 return [const(1 if narrow.dtype == BOOL else 256**narrow.dtype.itemsize)]
@@ -147,7 +149,7 @@ class Capacities:
                 continue
         if not still_open:
             raise Unbounded
-        return [functools.reduce(self.code.facts.minimum, closed)] if closed else still_open[0]
+        return [functools.reduce(self.code.ranges.minimum, closed)] if closed else still_open[0]
 
     def _carried(self, variable: Var, sign: int) -> Bounds:
         """A variable that a loop changes: the most that it starts from, plus the most that it can gain."""

@@ -86,7 +86,7 @@ class _Freezer:
             return self.remember(value, value.copy())
         if _is_of_the_language(value):
             return value
-        if isinstance(value, FunctionType) and not is_library(_home(value)) and not jitted.is_overloaded(value):
+        if isinstance(value, FunctionType) and not is_library(_module_of(value)) and not jitted.is_overloaded(value):
             return self.function(value)
         return self.foreign(value)
 
@@ -123,14 +123,14 @@ class _Freezer:
 
     def foreign(self, value: Any) -> Foreign | Function:
         named = value if isinstance(getattr(value, "__name__", None), str) else type(value)
-        home = "ufunc" if isinstance(value, np.ufunc) else getattr(named, "__module__", "")
-        frozen = self.remember(value, Foreign(f"{home}.{named.__name__}", value))
+        module = "ufunc" if isinstance(value, np.ufunc) else getattr(named, "__module__", "")
+        frozen = self.remember(value, Foreign(f"{module}.{named.__name__}", value))
         frozen.meaning = self.meaning(value)
         if isinstance(frozen.meaning, Function):
             return self.remember(value, frozen.meaning)
         if isinstance(value, tuple):
             frozen.attributes = dict(zip(getattr(value, "_fields", ()), frozen.meaning))
-        if frozen.meaning is None and not (named is value and (home == "ufunc" or is_library(_home(value)))):
+        if frozen.meaning is None and not (named is value and (module == "ufunc" or is_library(_module_of(value)))):
             frozen.version = uuid.uuid4().hex
         return frozen
 
@@ -154,7 +154,7 @@ class _Freezer:
         return Ufunc(ufunc._captured.root, ufunc.signature, ufunc._declared)
 
 
-def _home(value: Any) -> ModuleType | None:
+def _module_of(value: Any) -> ModuleType | None:
     name = value.__globals__.get("__name__") if isinstance(value, FunctionType) else getattr(value, "__module__", None)
     return sys.modules.get(str(name))
 
@@ -174,8 +174,8 @@ def _is_of_the_language(value: Any) -> bool:
         return getattr(np, value.__name__, None) is value
     if not isinstance(value, type | FunctionType | BuiltinFunctionType | type(np.sum)):
         return False
-    home = _home(value)
-    found = home is not None and getattr(home, getattr(value, "__name__", ""), None) is value
+    module = _module_of(value)
+    found = module is not None and getattr(module, getattr(value, "__name__", ""), None) is value
     return found and str(value.__module__).partition(".")[0] in _LANGUAGE
 
 

@@ -126,8 +126,8 @@ def adopt(code: Emitter, operand: Operand, dtype: np.dtype) -> Operand:
         raise code.wrong(f"Python integer {operand.expr.value} is out of bounds for {dtype}", fix)
     if code.interface.boundscheck and dtype.kind in "iu" and operand.dtype == INDEX and dtype != INDEX:
         operand, limits = code.hold(operand), np.iinfo(dtype)
-        outside = [code.facts.below(operand.expr, limits.min)]
-        outside += [code.facts.below(limits.max, operand.expr)] if dtype.itemsize < INDEX.itemsize else []
+        outside = [code.ranges.below(operand.expr, limits.min)]
+        outside += [code.ranges.below(limits.max, operand.expr)] if dtype.itemsize < INDEX.itemsize else []
         message = "Python integer ", operand.expr, f" out of bounds for {dtype}"
         code.guard(scalars.any_of(outside), OverflowError, *message)
     return Scalar(rounded(operand.expr, dtype), operand.nominal)

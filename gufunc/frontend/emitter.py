@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from gufunc.errors import CompileError, OutsideLanguage, quoting
-from gufunc.frontend import sizes
 from gufunc.frontend.interface import Interface
 from gufunc.frontend.promotion import Nominal
+from gufunc.frontend.ranges import Ranges
 from gufunc.frontend.scalars import ONE, ZERO
 from gufunc.frontend.temporaries import Ledger
-from gufunc.frontend.values import Index, Memory, Scalar, Value
+from gufunc.frontend.values import Index, Scalar, Storage, Value
 from gufunc.ir import walk
 from gufunc.ir.nodes import (
     INDEX,
@@ -61,14 +61,14 @@ class Emitter:
         self.effects = 0  # how many have been emitted
         self.last_error = ""
         self.ledger = Ledger(stored)
-        self.facts = sizes.Facts()
+        self.ranges = Ranges()
         self.sizes: set[Var] = set()  # of the core dimensions
         self.mutable: set[Var] = set()  # assigned again while a loop runs
         self.carried: set[Var] = set()  # every variable that has been mutable
         self.definitions: dict[Var, Expr] = {}  # of the variables that one statement assigns
         self.counters: list[Expr | None] = []  # of the enclosing loops; None for a `while`
-        self.memories: list[tuple[Memory, Line | None]] = []
-        self.constants: dict[Hashable, Memory] = {}
+        self.buffers: list[tuple[Storage, Line | None]] = []
+        self.constants: dict[Hashable, Storage] = {}
         self.results: dict[str, list[Nominal]] = {}  # what is stored in each output whose type is inferred
         self._names: dict[str, int] = {KERNEL: 0}
 
@@ -101,8 +101,8 @@ class Emitter:
         variable = self.variable(hint, value.dtype)
         self.emit(Assign, variable, value)
         self.definitions[variable] = value
-        if value.dtype == INDEX and self.facts.not_negative(value):
-            self.facts.ranges[variable] = ZERO, None
+        if value.dtype == INDEX:
+            self.ranges.add_definition(variable, value)
         return variable
 
     def share(self, value: Expr, hint: str = "t") -> Expr:
@@ -163,7 +163,7 @@ class Emitter:
     def loop(self, start: Expr, stop: Expr) -> Iterator[Var]:
         start, stop, line = self.pin(start), self.pin(stop), self.line
         counter = self.variable("k", INDEX)
-        self.facts.ranges[counter] = start, sizes.sub(stop, 1)
+        self.ranges.add_counter(counter, start, stop)
         with self.repeating(counter) as body:
             yield counter
         self.body.append(For(counter, start, stop, body, line=line))

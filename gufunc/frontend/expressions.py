@@ -21,7 +21,7 @@ from gufunc.frontend.source import Definition
 from gufunc.frontend.values import Index, Listed, Scalar, Text, Unusable, Value
 from gufunc.ir import walk
 from gufunc.ir.nodes import BOOL, INDEX, Assign, Const, Expr, If
-from gufunc.ir.ops import FALSE, TRUE
+from gufunc.ir.ops import FALSE, TRUE, select
 
 _LONGEST_CHAIN = 32  # operations in one expression of the IR, which every stage walks by recursion
 _NAMES = {ast.Dict: "a dict", ast.Set: "a set", ast.DictComp: "a dict", ast.SetComp: "a set", ast.Yield: "`yield`"}
@@ -191,7 +191,7 @@ class Expressions:
         self._conditional = outer
         form = joins.form_of(code, "value", [value for _, value in paths])
         if isinstance(form, joins.ScalarForm) and not any(finished(body) for body, _ in paths):
-            chosen = scalars.select(test, *(scalars.cast(value.expr, form.dtype) for _, value in paths))
+            chosen = select(test, *(scalars.cast(value.expr, form.dtype) for _, value in paths))
             return Scalar(chosen, form.nominal, form.literal)
         code.emit(If, test, *(body for body, _ in paths))
         return joins.join_values(code, "value", paths)
@@ -201,7 +201,7 @@ class Expressions:
         count = len(values) - len(node.keywords)
         keywords: dict[str, Value] = {}
         for keyword, value in zip(node.keywords, values[count:]):
-            if keyword.arg is None and not isinstance(value, Keywords):
+            if keyword.arg is None and not isinstance(value, CollectedKeywords):
                 raise self.code.outside("`**` passes on only a function's own keyword arguments")
             keywords.update({keyword.arg: value} if keyword.arg else value.values)
         with self.code.within(public_name(callee)):
@@ -248,7 +248,7 @@ class Expressions:
 
 
 @dataclass(frozen=True, eq=False)
-class Keywords:
+class CollectedKeywords:
     """What a `**` parameter collects."""
 
     values: dict[str, Value]

@@ -173,14 +173,14 @@ def _loop_shape(code: Emitter, name: str, array: Array, core: Core, lengths: dic
     for dimension, length in zip(core, array.shape[rank:]):
         expected = lengths.setdefault(dimension, formula(dimension, lengths) or length)
         message = f"{name}: core dimension {dimension!r} is both ", expected, " and ", length
-        code.guard(code.facts.differs(length, expected), ValueError, *message)
+        code.guard(code.ranges.differs(length, expected), ValueError, *message)
     return array.shape[:rank]
 
 
 def _length(code: Emitter, name: str, dimension: str, lengths: dict[str, Expr]) -> Expr:
     if (length := formula(dimension, lengths)) is None:
         raise code.wrong(f"the size {dimension!r} of `{name}`'s output is not known", "Pass the output as an argument.")
-    return code.facts.maximum(length, 0)
+    return code.ranges.maximum(length, 0)
 
 
 def _inferred(

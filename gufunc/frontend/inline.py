@@ -10,7 +10,7 @@ from typing import Any
 
 from gufunc.frontend import constants, helpers, joins, library
 from gufunc.frontend.emitter import Emitter
-from gufunc.frontend.expressions import Closure, Keywords
+from gufunc.frontend.expressions import Closure, CollectedKeywords
 from gufunc.frontend.frozen import Error, Function, Partial, Typed, Ufunc
 from gufunc.frontend.library.registry import Intrinsic, Method, implementation
 from gufunc.frontend.loops import Frame
@@ -145,5 +145,7 @@ def _bound(
     bound.apply_defaults()
     if declared.kwarg:
         extra = bound.arguments[declared.kwarg.arg]
-        bound.arguments[declared.kwarg.arg] = Keywords({name: frame.code.hold(each) for name, each in extra.items()})
+        bound.arguments[declared.kwarg.arg] = CollectedKeywords(
+            {name: frame.code.hold(each) for name, each in extra.items()}
+        )
     return dict(bound.arguments)

@@ -57,6 +57,6 @@ def unpacked(code: Emitter, value: Value, count: int | None = None) -> tuple[Val
             raise code.outside(f"{describe(value)} cannot be unpacked here, since its length is not a constant")
         else:
             message = f"expected {count} values to unpack, got ", length
-            code.guard(code.facts.differs(length, const(count)), ValueError, *message)
+            code.guard(code.ranges.differs(length, const(count)), ValueError, *message)
         return tuple(items.at((const(number),)) for number in range(count))
     return tuple(value)

@@ -15,8 +15,8 @@ _REGISTRIES = ("numba.core.typing.templates", "numba.cuda.typing.templates")
 
 
 def is_numbas(value: Any) -> bool:
-    home = value.__module__ if isinstance(value, type) else type(value).__module__
-    return str(home).partition(".")[0] == "numba"
+    module = value.__module__ if isinstance(value, type) else type(value).__module__
+    return str(module).partition(".")[0] == "numba"
 
 
 def python_function(value: Any) -> FunctionType | None:

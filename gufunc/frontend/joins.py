@@ -127,16 +127,16 @@ def _same(first: Value, second: Value) -> bool:
 class Place:
     """The variables that hold a value of some form."""
 
-    def __init__(self, code: Emitter, name: str, form: Form, home: Var | None = None) -> None:
+    def __init__(self, code: Emitter, name: str, form: Form, carrier: Var | None = None) -> None:
         self.code, self.name, self.form = code, name, form
         self.variables: list[Var] = []
         self.parts = [Place.of(code, name, part) for part in form.parts] if isinstance(form, TupleForm) else []
         if isinstance(form, ScalarForm):
-            self.variables = [home if home and home.dtype == form.dtype else code.variable(name, form.dtype)]
+            self.variables = [carrier if carrier and carrier.dtype == form.dtype else code.variable(name, form.dtype)]
 
     @staticmethod
-    def of(code: Emitter, name: str, form: Form, home: Var | None = None) -> Place:
-        return ArrayPlace(code, name, form) if isinstance(form, ArrayForm) else Place(code, name, form, home)
+    def of(code: Emitter, name: str, form: Form, carrier: Var | None = None) -> Place:
+        return ArrayPlace(code, name, form) if isinstance(form, ArrayForm) else Place(code, name, form, carrier)
 
     def leaves(self) -> list[Place]:
         return [leaf for part in self.parts for leaf in part.leaves()] if self.parts else [self]
@@ -172,7 +172,8 @@ class ArrayPlace(Place):
         self.current: list[Array] = []  # what has been read from here, and needs no writing back
         lengths = tuple(self.numbers[1 : 1 + form.ndim])
         self.copy = arrays.allocate(code, lengths, form.element, name) if form.made else None
-        code.facts.ranges.update(dict.fromkeys(self.variables[1 : 1 + form.ndim], (ZERO, None)))
+        for length in self.variables[1 : 1 + form.ndim]:
+            code.ranges.add_length(length)
 
     def read(self) -> Array:
         code, ndim = self.code, self.form.ndim
@@ -209,7 +210,7 @@ class ArrayPlace(Place):
                         self.code.emit(Assign, variable, number)
 
 
-def join_values(code: Emitter, name: str, paths: Sequence[tuple[Draft, Value]], home: Var | None = None) -> Value:
+def join_values(code: Emitter, name: str, paths: Sequence[tuple[Draft, Value]], carrier: Var | None = None) -> Value:
     """The value that is each path's own when that path was taken."""
     values = [value for _, value in paths]
     if all(_same(each, values[0]) for each in values):
@@ -218,21 +219,21 @@ def join_values(code: Emitter, name: str, paths: Sequence[tuple[Draft, Value]], 
     if isinstance(form, TupleForm):
         gaps = [gap for gap, _ in paths]
         return tuple(join_values(code, name, list(zip(gaps, parts))) for parts in zip(*values))
-    place = Place.of(code, name, form, home)
+    place = Place.of(code, name, form, carrier)
     for gap, value in paths:
         with code.into(gap):
             place.write(place.prepare(value))
-    if isinstance(form, ScalarForm) and place.variables[0] != home:
+    if isinstance(form, ScalarForm) and place.variables[0] != carrier:
         # For the rule on running totals, which looks through a variable at what was assigned to it.
         choices = [cast(value.expr, form.dtype) for value in values]
         code.definitions[place.variables[0]] = scalars.pick(Var("", INDEX), choices)
     return place.read()
 
 
-def join(code: Emitter, edges: Sequence[Edge], live: frozenset[str], homes: dict[str, Var]) -> Names:
+def join(code: Emitter, edges: Sequence[Edge], live: frozenset[str], carriers: dict[str, Var]) -> Names:
     """The variables after a join."""
     paths = {name: [(edge.gap, edge.names[name]) for edge in edges if name in edge.names] for name in sorted(live)}
-    return {name: join_values(code, name, each, homes.get(name)) for name, each in paths.items() if each}
+    return {name: join_values(code, name, each, carriers.get(name)) for name, each in paths.items() if each}
 
 
 def made_since(value: Value, since: int) -> list[Base]:

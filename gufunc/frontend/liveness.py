@@ -13,7 +13,7 @@ Names = frozenset[str]
 _COMPREHENSIONS = ast.ListComp | ast.GeneratorExp
 
 
-class Liveness:
+class LiveNames:
     def __init__(self, body: list[ast.stmt]) -> None:
         self.after: dict[ast.stmt, Names] = {}
         self.at_top: dict[ast.stmt, Names] = {}  # of each loop
@@ -60,8 +60,8 @@ class Liveness:
 
 
 @functools.lru_cache(maxsize=512)
-def liveness(definition: Definition) -> Liveness:
-    return Liveness(definition.body if isinstance(definition, ast.FunctionDef) else [])
+def liveness(definition: Definition) -> LiveNames:
+    return LiveNames(definition.body if isinstance(definition, ast.FunctionDef) else [])
 
 
 def assigned(nodes: Iterable[ast.AST]) -> Names:

@@ -26,7 +26,7 @@ class Frame(Statements):
 
     def loop(self, node: ast.For | ast.While) -> None:
         code, end = self.code, Target(self.code.name("break"))
-        outer_homes, was_mutable = self.homes, set(code.mutable)
+        outer_carriers, was_mutable = self.carriers, set(code.mutable)
         with code.into() as block:
             source: Value = code.hold(self.evaluate(node.iter)) if isinstance(node, ast.For) else None
             if isinstance(node, ast.While):
@@ -40,7 +40,7 @@ class Frame(Statements):
             end.edges += self.edge()
         code.emit(Block, end.label, block)
         self.meet(end.edges, self.live.after[node])
-        self.homes, code.mutable = outer_homes, was_mutable
+        self.carriers, code.mutable = outer_carriers, was_mutable
 
     def _unroll(self, node: ast.For, items: tuple[Value, ...], end: Target) -> None:
         for item in items:
@@ -50,14 +50,14 @@ class Frame(Statements):
 
     def _settle(self, node: ast.For | ast.While, end: Target, lower: Callable[[Places], list[Edge]]) -> None:
         """Calls `lower`, which gives the paths back to the top of the loop, until every variable fits its place."""
-        code, entry, outer_homes, outer_awaited = self.code, self.names, self.homes, self.awaited
+        code, entry, outer_carriers, outer_awaited = self.code, self.names, self.carriers, self.awaited
         carried = sorted(assigned([node]) & self.live.at_top[node])
         seen = {name: [entry[name]] if name in entry else [] for name in carried}
         since, events, returns = code.ledger.now(), len(code.ledger.events), len(self.returns)
         self.awaited |= frozenset(carried)
         forms = self._forms(seen, since)
         for _ in range(_MOST_ATTEMPTS):
-            self.names, self.homes, self.reachable = dict(entry), dict(outer_homes), True
+            self.names, self.carriers, self.reachable = dict(entry), dict(outer_carriers), True
             with code.into() as attempt:
                 places = self._enter(forms)
                 edges = lower(places)
@@ -80,11 +80,11 @@ class Frame(Statements):
 
     def _enter(self, forms: dict[str, Form]) -> Places:
         code = self.code
-        places = {name: Place.of(code, name, form, self.homes.get(name)) for name, form in forms.items()}
+        places = {name: Place.of(code, name, form, self.carriers.get(name)) for name, form in forms.items()}
         for name, place in places.items():
             variables = [variable for leaf in place.leaves() for variable in leaf.variables]
             if isinstance(place.form, joins.ScalarForm):
-                self.homes[name] = variables[0]
+                self.carriers[name] = variables[0]
             for variable in variables if name not in self.names else ():
                 code.emit(Assign, variable, scalars.cast(ZERO, variable.dtype))
             code.mutable.update(variables)
@@ -132,7 +132,7 @@ class Frame(Statements):
         variable = code.variable(target.id if isinstance(target, ast.Name) else "i", INDEX)
         code.emit(Assign, variable, counter)
         code.definitions[variable] = counter
-        code.facts.ranges[variable] = code.facts.ranges[counter]
+        code.ranges.add_copy(variable, counter)
         return variable
 
     def _while(self, node: ast.While, places: Places, end: Target) -> list[Edge]:

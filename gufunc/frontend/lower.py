@@ -158,18 +158,18 @@ def _attempt(subject: Subject, elements: list[Element], stored: set[Hashable], i
 def _buffers(code: Emitter, body: Body) -> tuple[Buffer, ...]:
     written = walk.written(body)
     used = written | walk.read(body)
-    inputs = code.memories[: len(code.interface.inputs)]
-    capacities = Capacities(code, body, {memory.name for memory, _ in inputs if not memory.shape} - written)
+    inputs = code.buffers[: len(code.interface.inputs)]
+    capacities = Capacities(code, body, {storage.name for storage, _ in inputs if not storage.shape} - written)
     buffers = []
-    for memory, code.line in code.memories:
-        if memory.space is Space.OPERAND or memory.name in used:
+    for storage, code.line in code.buffers:
+        if storage.space is Space.OPERAND or storage.name in used:
             try:
-                shape = tuple(map(capacities.of, memory.shape)) if memory.space is Space.SCRATCH else memory.shape
+                shape = tuple(map(capacities.of, storage.shape)) if storage.space is Space.SCRATCH else storage.shape
             except Unbounded:
                 fix = (
                     "Allocate the most that it can need, from core sizes or scalar arguments, and use a slice of that."
                 )
                 raise code.outside("this array's size has no bound that is known before the kernel runs", fix) from None
-            data = b"" if memory.data is None else memory.data.tobytes()
-            buffers.append(Buffer(memory.name, memory.element.dtype, shape, memory.space, data))
+            data = b"" if storage.data is None else storage.data.tobytes()
+            buffers.append(Buffer(storage.name, storage.element.dtype, shape, storage.space, data))
     return tuple(buffers)

@@ -9,7 +9,7 @@ from gufunc.frontend import arrays, promotion, sizes
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.interface import Parameter
 from gufunc.frontend.scalars import ONE, ZERO, build
-from gufunc.frontend.values import Array, Axis, Element, Memory, Scalar
+from gufunc.frontend.values import Array, Axis, Element, Scalar, Storage
 from gufunc.ir.nodes import Expr, Space, size
 from gufunc.ir.ops import const
 
@@ -19,9 +19,9 @@ def declare(code: Emitter, name: str, parameter: Parameter, element: Element) ->
     if not promotion.is_number(element.dtype):
         raise code.outside(f"`{name}` has the type {element.dtype}, and the IR holds only numbers")
     shape = tuple(_length(code, dimension) for dimension in parameter.dimensions)
-    memory = Memory(element, shape, code.ledger.now(), name, Space.OPERAND)
-    code.memories.append((memory, None))
-    return arrays.whole(memory) if shape else Array(memory, (), (Axis(ONE, None, ZERO),))
+    storage = Storage(element, shape, code.ledger.now(), name, Space.OPERAND)
+    code.buffers.append((storage, None))
+    return arrays.whole(storage) if shape else Array(storage, (), (Axis(ONE, None, ZERO),))
 
 
 def argument(code: Emitter, parameter: Parameter, array: Array) -> Scalar | Array:
@@ -36,9 +36,8 @@ def _length(code: Emitter, dimension: str | int) -> Expr:
         return const(dimension)
     length = size(dimension)
     known = {each.name.removesuffix(".size"): each for each in code.sizes}
-    if not dimension.isidentifier() and dimension not in known and (computed := formula(dimension, known)):
-        code.facts.formulas[length] = computed
-    code.facts.ranges.setdefault(length, (ZERO, None))
+    if dimension not in known:
+        code.ranges.add_length(length, None if dimension.isidentifier() else formula(dimension, known))
     code.sizes.add(length)
     return length
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from gufunc.frontend import promotion
 from gufunc.frontend.emitter import Emitter
-from gufunc.frontend.scalars import all_of, any_of, build, cast, negate, select, truth
+from gufunc.frontend.scalars import all_of, any_of, build, cast, negate, truth
 from gufunc.frontend.temporaries import COSTLY
 from gufunc.ir.nodes import INDEX, Const, Expr, Op
-from gufunc.ir.ops import FALSE, TRUE, const
+from gufunc.ir.ops import FALSE, TRUE, const, select
 
 Operation = Callable[..., Expr]  # (code, *arguments)
 
@@ -26,9 +26,24 @@ def primitive(name: str, on_bools: str | None = None) -> Operation:
         kind = arguments[0].dtype.kind
         if kind == "c" and name not in _FOR_COMPLEX:
             raise code.outside(f"the operation `{name}` is not defined for complex numbers")
+        if kind == "c" and name == "sqrt":
+            return _complex_root(code, *arguments)
         return build(on_bools if on_bools and kind == "b" else name, *arguments)
 
     return operation
+
+
+def _complex_root(code: Emitter, z: Expr) -> Expr:
+    """Numba's root of a number near the largest has one part halved, so such a number is scaled down first."""
+    z, part = code.share(z), promotion.real_part(z.dtype)
+    limit = const(np.finfo(part).max / 4, part)
+    is_huge = code.share(any_of(build("gt", absolute(code, x), limit) for x in (real(z), imag(z))))
+
+    def scaled(x: Expr, factor: float) -> Expr:
+        scale = select(is_huge, const(factor, part), const(1, part))
+        return Op("complex", (build("mul", real(x), scale), build("mul", imag(x), scale)), z.dtype)
+
+    return scaled(code.share(build("sqrt", scaled(z, 0.25))), 2)
 
 
 def _comparison(name: str) -> Operation:

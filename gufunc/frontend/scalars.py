@@ -13,7 +13,7 @@ from gufunc.frontend.values import Element, Scalar, Value
 from gufunc.ir import ops
 from gufunc.ir.evaluate import evaluate
 from gufunc.ir.nodes import BOOL, INDEX, Const, Expr, Op
-from gufunc.ir.ops import FALSE, TRUE
+from gufunc.ir.ops import FALSE, TRUE, select
 
 ZERO, ONE = Const(0, INDEX), Const(1, INDEX)
 
@@ -52,16 +52,6 @@ def truth(value: Expr) -> Expr:
 
 def negate(test: Expr) -> Expr:
     return test.args[0] if isinstance(test, Op) and test.name == "not" else build("not", test)
-
-
-def select(test: Expr, then: Expr, otherwise: Expr) -> Expr:
-    if isinstance(test, Const):
-        return then if test.value else otherwise
-    if then == otherwise:
-        return then
-    if otherwise == FALSE:
-        return test if then == TRUE else ops.op("and", test, then)
-    return ops.op("or", test, otherwise) if then == TRUE else ops.op("select", test, then, otherwise)
 
 
 def all_of(tests: Iterable[Expr]) -> Expr:

@@ -37,7 +37,7 @@ class Statements(Expressions):
         super().__init__(code, function, tree, scope)
         self.live = liveness(tree)
         self.reachable = True
-        self.homes: dict[str, Var] = {}  # where the enclosing loops carry each number
+        self.carriers: dict[str, Var] = {}  # the variable in which the enclosing loops carry each number
         self.declared: dict[str, np.dtype] = {}
         self.loops: list[tuple[Target, Target]] = []  # of `break` and `continue`
         self.label = code.name("return")
@@ -102,7 +102,7 @@ class Statements(Expressions):
 
     def meet(self, edges: list[Edge], live: frozenset[str]) -> None:
         self.reachable = bool(edges)
-        self.names = joins.join(self.code, edges, live, self.homes)
+        self.names = joins.join(self.code, edges, live, self.carriers)
 
     def jump(self, target: Target) -> None:
         target.edges += self.edge()
@@ -164,7 +164,7 @@ class Statements(Expressions):
     def _spares(self, target: ast.expr, value: Value) -> bool:
         if not isinstance(target, ast.Name) or not isinstance(value, Scalar):
             return False
-        return self.homes.get(target.id) not in walk.variables(value.expr)
+        return self.carriers.get(target.id) not in walk.variables(value.expr)
 
     def named(self, value: Value) -> Value:
         """A list of numbers becomes an array once it has a name, since it may then be written."""
@@ -173,14 +173,14 @@ class Statements(Expressions):
         return value
 
     def bind(self, name: str, value: Value) -> None:
-        code, home = self.code, self.homes.get(name)
+        code, carrier = self.code, self.carriers.get(name)
         if name in self.declared:
             value = scalars.converted(arrays.as_scalar(code, value).expr, Element.of(self.declared[name]))
-        if home and isinstance(value, Scalar):
-            value = dataclasses.replace(value, nominal=infer.assigned_type(code, home, value))
-            if value.dtype == home.dtype and not code.is_stable(value.expr):
-                code.emit(Assign, home, value.expr)
-                self.names[name] = dataclasses.replace(value, expr=home)
+        if carrier and isinstance(value, Scalar):
+            value = dataclasses.replace(value, nominal=infer.assigned_type(code, carrier, value))
+            if value.dtype == carrier.dtype and not code.is_stable(value.expr):
+                code.emit(Assign, carrier, value.expr)
+                self.names[name] = dataclasses.replace(value, expr=carrier)
                 return
         self.names[name] = code.hold(self.named(value), name)
 

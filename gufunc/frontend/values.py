@@ -56,7 +56,9 @@ class Base:
 
 
 @dataclass(frozen=True, eq=False)
-class Memory(Base):
+class Storage(Base):
+    """Elements that lie in a buffer."""
+
     name: str
     space: Space
     data: np.ndarray | None = None  # of a constant

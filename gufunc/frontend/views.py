@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 
@@ -9,10 +10,10 @@ import numpy as np
 
 from gufunc.frontend import arrays, scalars, sizes
 from gufunc.frontend.emitter import Emitter
-from gufunc.frontend.scalars import ONE, ZERO, build, select
+from gufunc.frontend.scalars import ONE, ZERO, build
 from gufunc.frontend.values import Array, Axis, Base, Choice, Index, Listed, Mapped, Scalar, Value
 from gufunc.ir.nodes import Const, Expr
-from gufunc.ir.ops import TRUE, const
+from gufunc.ir.ops import TRUE, const, select
 
 
 def get_item(code: Emitter, array: Array, key: Value, trusted: bool = False) -> Scalar | Array:
@@ -72,10 +73,12 @@ def position(code: Emitter, key: Value, length: Expr, trusted: bool = False) -> 
         return index
     if code.interface.boundscheck or (isinstance(index, Const) and isinstance(length, Const)):
         index = code.share(index, "index")
-        outside = scalars.any_of(
-            [code.facts.below(index, sizes.sub(0, length)), scalars.negate(code.facts.below(index, length))]
-        )
+        may_wrap = code.ranges.may_wrap(index)
+        below: Callable[..., Expr] = functools.partial(build, "lt") if may_wrap else code.ranges.below
+        outside = scalars.any_of([below(index, sizes.sub(0, length)), scalars.negate(below(index, length))])
         code.guard(outside, IndexError, "index ", index, " is out of bounds for an axis of size ", length)
+        if may_wrap:
+            return build("wrap", index, length)
     return index if arrays.as_scalar(code, key).dtype.kind == "u" else _wrapped(code, index, length)
 
 
@@ -83,7 +86,7 @@ def _wrapped(code: Emitter, index: Expr, length: Expr) -> Expr:
     if isinstance(index, Const):
         return sizes.add(index, length) if index.value < 0 else index
     # `n - 1` is negative only if `n` is zero, and wrapping then changes nothing.
-    return index if code.facts.not_negative(index) or sizes.sub(length, index) == ONE else build("wrap", index, length)
+    return index if code.ranges.not_negative(index) or sizes.sub(length, index) == ONE else build("wrap", index, length)
 
 
 def _view(code: Emitter, array: Array, keys: list[Value], trusted: bool) -> Array:
@@ -149,19 +152,22 @@ def mapped(code: Emitter, array: Array, shape: Index, place: Callable[[Index], I
 
 def slice_extent(code: Emitter, key: slice, length: Expr) -> tuple[Expr, Expr, Expr]:
     """The first index, the number of elements and the step of a slice."""
-    facts = code.facts
+    ranges = code.ranges
     step = ONE if key.step is None else arrays.as_bound(code, key.step)
-    code.guard(scalars.negate(facts.differs(step, ZERO)), ValueError, "slice step cannot be zero")
+    code.guard(scalars.negate(ranges.differs(step, ZERO)), ValueError, "slice step cannot be zero")
     start, stop = (
         None if each is None else _wrapped(code, arrays.as_bound(code, each), length) for each in (key.start, key.stop)
     )
     last = sizes.sub(length, 1)
-    forward = facts.below(0, step)
+    forward = ranges.below(0, step)
     # Each end is clamped on one side only: past the other, the slice is empty.
-    rising = ZERO if start is None else facts.maximum(start, 0), length if stop is None else facts.minimum(stop, length)
+    rising = (
+        ZERO if start is None else ranges.maximum(start, 0),
+        length if stop is None else ranges.minimum(stop, length),
+    )
     falling = (
-        last if start is None else facts.minimum(start, last),
-        sizes.sub(0, 1) if stop is None else facts.maximum(stop, -1),
+        last if start is None else ranges.minimum(start, last),
+        sizes.sub(0, 1) if stop is None else ranges.maximum(stop, -1),
     )
     first, end = (select(forward, up, down) for up, down in zip(rising, falling))
     first = code.pin(first, "start")
@@ -170,8 +176,8 @@ def slice_extent(code: Emitter, key: slice, length: Expr) -> tuple[Expr, Expr, E
 
 def count_steps(code: Emitter, start: Expr, stop: Expr, step: Expr) -> Expr:
     """`len(range(start, stop, step))`."""
-    forward = code.facts.below(0, step)
-    span = code.facts.maximum(select(forward, sizes.sub(stop, start), sizes.sub(start, stop)), 0)
+    forward = code.ranges.below(0, step)
+    span = code.ranges.maximum(select(forward, sizes.sub(stop, start), sizes.sub(start, stop)), 0)
     stride = step if forward == TRUE else select(forward, step, sizes.sub(0, step))
     return code.pin(
         span if stride == ONE else build("floordiv", sizes.add(span, sizes.sub(stride, 1)), stride), "count"

@@ -69,13 +69,21 @@ class Polynomial:
     @property
     def expr(self) -> Expr:
         """As an expression that is known not to overflow. The constant comes last, where a load can absorb it."""
+        return self._written("iadd", "isub", "imul")
+
+    @property
+    def wrapping(self) -> Expr:
+        """As an expression that may wrap. It equals any other with this polynomial, whether or not they do."""
+        return self._written("add", "sub", "mul")
+
+    def _written(self, add: str, sub: str, mul: str) -> Expr:
         total: Expr | None = None
         for monomial, factor in sorted(self.terms, key=lambda term: (not term[0], term[1] < 0)):
             subtract = factor < 0 and total is not None
             scale = -factor if subtract else factor
             factors = monomial if monomial and scale == 1 else (*monomial, const(_wrapped(scale)))
-            term = functools.reduce(lambda p, q: op("imul", p, q), factors)
-            total = term if total is None else op("isub" if subtract else "iadd", total, term)
+            term = functools.reduce(lambda p, q: op(mul, p, q), factors)
+            total = term if total is None else op(sub if subtract else add, total, term)
         return total or const(0)
 
 

@@ -11,6 +11,7 @@ from gufunc.ir.nodes import INDEX, Body, Const, Expr, For, Op, Var
 from gufunc.ir.ops import FALSE, TRUE, is_op
 from gufunc.ir.walk import assigned, loads, variables
 
+LARGEST_SIZE = 2**62
 _LARGEST = 2**63 - 1
 _DEPTH = 12  # substitutions in one proof
 _NEGATION = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
@@ -29,8 +30,9 @@ class Bounds:
 @dataclass(frozen=True)
 class Facts:
     bounds: Mapping[Expr, Bounds] = field(default_factory=dict)
+    wraps_under: Facts | None = None  # narrower facts, by which wraparound is judged in place of these
 
-    def given(self, atom: Expr, least: Operand, most: Operand = 2**62, multiple: int = 1) -> Facts:
+    def given(self, atom: Expr, least: Operand, most: Operand = LARGEST_SIZE, multiple: int = 1) -> Facts:
         """With an atom that never changes, such as a size."""
         return Facts({**self.bounds, atom: Bounds(0, (polynomial(least),), (polynomial(most),), multiple)})
 
@@ -93,12 +95,19 @@ class Facts:
         rising = self.nonnegative(factor, depth - 1)
         if not rising and not self.nonnegative(-factor, depth - 1):
             return False
-        if isinstance(atom, Op) and atom.name in ("min", "max") and all(map(self._exact, atom.args)):
-            enough = any if (atom.name == "max") == rising else all
-            return enough(self.nonnegative(factor * arg + rest, depth - 1) for arg in atom.args)
+
+        def holds_for(replacement: Operand) -> bool:
+            return self.nonnegative(factor * replacement + rest, depth - 1)
+
+        if isinstance(atom, Op) and atom.name in ("min", "max", "select"):
+            # It equals one of its last two arguments, and a maximum is at least each of them.
+            enough = any if atom.name == ("max" if rising else "min") else all
+            if enough(holds_for(arg) and self.never_wraps(arg) for arg in atom.args[-2:]):
+                return True
         bounds = self._bounds_of(atom)
-        limits = bounds.lower if rising else bounds.upper
-        return any(self.nonnegative(factor * limit + rest, depth - 1) for limit in limits)
+        if limits := bounds.lower if rising else bounds.upper:
+            return any(map(holds_for, limits))
+        return atom.dtype == INDEX and holds_for(-_LARGEST - 1 if rising else _LARGEST)
 
     def multiple(self, value: Operand) -> int:
         """A number that divides `value`. It is 0 for 0, which every number divides."""
@@ -123,14 +132,18 @@ class Facts:
 
     def _bounds_of(self, atom: Expr) -> Bounds:
         known = self.bounds.get(atom, Bounds())
-        if not isinstance(atom, Op) or not atom.args or not all(map(self._exact, atom.args)):
+        if not isinstance(atom, Op) or atom.name not in ("imod", "mod", "idiv", "floordiv"):
             return known
-        first, last, zero = polynomial(atom.args[0]), polynomial(atom.args[-1]), (polynomial(0),)
-        if atom.name == "imod" or (atom.name == "mod" and self.nonnegative(last - 1)):
-            return replace(known, lower=known.lower + zero, upper=(*known.upper, last - 1))
-        if atom.name == "idiv" or (atom.name == "floordiv" and self.nonnegative(first) and self.nonnegative(last)):
-            return replace(known, lower=known.lower + zero, upper=(*known.upper, first))
-        return known
+        dividend, divisor = atom.args
+        if not self.never_wraps(divisor) or (atom.name in ("mod", "floordiv") and not self.nonnegative(divisor)):
+            return known
+        if atom.name in ("imod", "mod"):  # which is 0 for a divisor of 0
+            upper = polynomial(divisor) - int(atom.name == "imod" or self.at_most(1, divisor))
+        elif self.never_wraps(dividend) and (atom.name == "idiv" or self.nonnegative(dividend)):
+            upper = polynomial(dividend)
+        else:
+            return known
+        return replace(known, lower=(*known.lower, polynomial(0)), upper=(*known.upper, upper))
 
     def _with_nonnegative(self, value: Polynomial) -> Facts:
         if not value.atoms:
@@ -148,9 +161,12 @@ class Facts:
         return test.name in _NEGATION and all(map(self._exact, test.args))
 
     def _exact(self, value: Expr) -> bool:
-        """Whether `value` equals its polynomial: the user's arithmetic wraps, and a load may change."""
-        if value.dtype != INDEX or loads(value):
-            return False
-        if not is_op(value, "add", "sub", "mul", "neg"):
-            return True
-        return self.at_most(value, _LARGEST) and self.at_most(-_LARGEST, value)
+        """Whether `value` equals its polynomial wherever it is met: a load may change."""
+        return not loads(value) and self.never_wraps(value)
+
+    def never_wraps(self, value: Expr) -> bool:
+        """Whether `value` is an int64 that equals its polynomial. The user's arithmetic wraps."""
+        if value.dtype != INDEX or not is_op(value, "add", "sub", "mul", "neg"):
+            return value.dtype == INDEX
+        facts = self.wraps_under or self
+        return facts.at_most(value, _LARGEST) and facts.at_most(-_LARGEST - 1, value)

@@ -84,6 +84,17 @@ def cast(value: Expr, dtype: np.dtype) -> Expr:
     return value if value.dtype == dtype else Op("cast", (value,), dtype)
 
 
+def select(test: Expr, then: Expr, otherwise: Expr) -> Expr:
+    """The simplest expression for `then if test else otherwise`."""
+    if isinstance(test, Const):
+        return then if test.value else otherwise
+    if then == otherwise:
+        return then
+    if otherwise == FALSE:
+        return test if then == TRUE else op("and", test, then)
+    return op("or", test, otherwise) if then == TRUE else op("select", test, then, otherwise)
+
+
 def all_of(*tests: Expr) -> Expr:
     """The tests joined by `and`."""
     needed = [test for test in tests if test != TRUE]

@@ -11,7 +11,7 @@ from gufunc.ir.affine import plus
 from gufunc.ir.evaluate import EXACT, evaluate
 from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import INDEX, Assign, Body, Break, Const, Expr, For, If, Load, Op, Stmt, Var, While
-from gufunc.ir.ops import COMPARISONS, FALSE, LAZY, SHUFFLES, TRUE, const, is_op, op, unwidened
+from gufunc.ir.ops import COMPARISONS, FALSE, LAZY, SHUFFLES, TRUE, const, is_op, op, select, unwidened
 from gufunc.ir.passes import Dialect, compiler_pass
 
 _INDEX_ARITHMETIC = frozenset("add sub mul neg min max wrap floordiv mod cast".split())
@@ -53,14 +53,7 @@ def reduced(value: Expr, facts: Facts) -> Expr:
 def _reduced_lazily(value: Op, facts: Facts) -> Expr:
     test = reduced(value.args[0], facts)
     then, orelse = {"and": (value.args[1], FALSE), "or": (TRUE, value.args[1]), "select": value.args[1:]}[value.name]
-    then, orelse = reduced(then, facts.assuming(test, True)), reduced(orelse, facts.assuming(test, False))
-    if isinstance(test, Const):
-        return then if test.value else orelse
-    if then == orelse:
-        return then
-    if orelse == FALSE:
-        return test if then == TRUE else op("and", test, then)
-    return op("or", test, orelse) if then == TRUE else op("select", test, then, orelse)
+    return select(test, reduced(then, facts.assuming(test, True)), reduced(orelse, facts.assuming(test, False)))
 
 
 def _reduced_operation(value: Op, facts: Facts) -> Expr:

@@ -4,6 +4,7 @@ import ast
 import cmath
 import functools
 import itertools
+import importlib
 import math
 import operator
 import re
@@ -12,7 +13,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy.special
 
 from gufunc.errors import CompileError
 from gufunc.frontend import Interface, Parameter, capture
@@ -20,7 +20,7 @@ from gufunc.frontend.lower import lower
 from gufunc.ir.interpret import UndefinedBehaviour, interpret
 from tests.frontend import diets
 from tests.frontend.diets import OPERANDS
-from tests.support import build, define
+from tests.support import build, define, missing
 
 ROOM = 1024
 EVERY = "bool int8 uint8 int64 uint64 float16 float32 float64 complex128"
@@ -73,8 +73,9 @@ def after_overwriting(results, operands):
     return results
 
 
-SCOPE = {"np": np, "math": math, "cmath": cmath, "operator": operator, "special": scipy.special}
+SCOPE = {"np": np, "math": math, "cmath": cmath, "operator": operator}
 SCOPE |= {each.__name__: each for each in (say, pack, overwrite, after_overwriting)}
+SCOPE |= {} if missing("scipy") else {"special": importlib.import_module("scipy.special")}
 
 
 @dataclass(frozen=True)
@@ -153,10 +154,10 @@ def interpreted(text, rows, boundscheck=False):
         kernel = lowered(text, rows[0], boundscheck)
     except CompileError as error:
         return [Outcome([], [], error)] * len(rows)
-    return [_interpreted(kernel, [value.copy() for value in row.values()]) for row in rows]
+    return [outcome(kernel, [value.copy() for value in row.values()]) for row in rows]
 
 
-def _interpreted(kernel, operands):
+def outcome(kernel, operands):
     room = np.zeros(ROOM, np.int64), np.zeros(ROOM, np.complex128)
     try:
         error = interpret(kernel, [*operands, *room]).error

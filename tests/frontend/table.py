@@ -32,7 +32,7 @@ BUILT_IN = [
     *cases("{max|min}(a)", refused=COMPLEX),
     *cases("sorted(a)", like="np.sort(a)"),
     *cases("sum(a{|, 0.5}); list(a); a.tolist()", "int64 float64 complex128", python=True),
-    *few("{max|min}((x, y, x)); tuple(a.shape); type(x)(i); isinstance(a, (tuple, np.ndarray)); ord('a')"),
+    *few("{max|min}((x, y, x)); tuple(a.shape); type(x)(i); isinstance({a|[x]}, (tuple, np.ndarray)); ord('a')"),
     *few("isinstance(x, {float|int|np.floating|np.integer|np.int8}); a[slice(1, i)]; len(range(i, 9, {2|-2|i}))"),
     *once("[p * q for p, q in zip(a, c{|, strict=True})]; [k for k, _ in enumerate(a{|, i})]", python=True),
     *once("[p * 9 + q for p, q in np.ndindex(m.shape)]; [v for _, v in np.ndenumerate(m)]", python=True),
@@ -72,6 +72,7 @@ ELEMENTWISE = [
     *elements("np.{hypot|arctan2|copysign|heaviside|logaddexp|logaddexp2|equal|not_equal}(a, b)"),
     *elements("np.{logical|bitwise}_{and|or|xor}(a, b); np.{left|right}_shift(a, b); np.ldexp(a, {u|i})"),
     *elements("np.power(a, b); a ** {2|3|0|-1|0.5}; 2 ** a", checked=True, inexact=True),
+    *elements("np.power(0j, a)", dtypes=COMPLEX, inexact=True),
     *elements("a ** i; a {+|<|==} i; np.where(a > b, a, i)", dtypes="int8 uint8 uint64 float16", checked=True),
     *elements("a {+|/|<|==} {1|-1|300|0.1|f|u|x}", dtypes="bool uint8 uint64 float32"),
     *elements("np.{real|imag}(a); a.{real|imag}"),
@@ -84,6 +85,9 @@ ELEMENTWISE = [
     *few("np.add(a, b, {dtype=np.int8|out=u}); np.copyto(a, {b|x|c|f})", lenient="int8 float32"),
     *few("np.{sqrt|abs}(a, dtype=np.float64); np.ldexp(a, u, dtype=np.float64); np.angle(a, deg=True); a + c; m + a"),
     *few("np.nan_to_num(a, nan=1, posinf=2, neginf=3); np.around(a, out=b); a.round(1); np.where(m)"),
+    *few(
+        "np.select([a > b, a < b], [1, {2|x}]); np.select([x > 0, x < 0], [x, y]); np.select(a > 0, b, 0.5)", skip=EMPTY
+    ),
     *few("np.clip(a, {min|max}=1, out=b); a.clip(0, 1)"),
     *few("np.{isclose|allclose}(a, b, {rtol=0.5|atol=1|equal_nan=True}); np.array_equal(a, {a|c|m})"),
     *cases("np.{add|multiply|subtract|divide|logical_or|bitwise_xor|hypot}.accumulate(a)", inexact=True),

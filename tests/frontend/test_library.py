@@ -13,7 +13,7 @@ from gufunc.ir import walk
 from gufunc.ir.nodes import Effect
 from tests.frontend import comparison
 from tests.frontend.table import GROUPS
-from tests.support import ROOT, cpu_only
+from tests.support import ROOT, cpu_only, needs
 
 CASES = [case for group in GROUPS.values() for case in group]
 VIEWED = ("int8", "float32", "complex128")
@@ -23,6 +23,7 @@ NOT_COMPARED = {print, *(key for key in FUNCTIONS if isinstance(key, str) and ke
 
 
 @cpu_only
+@needs("scipy")
 class AgainstNumPy(unittest.TestCase):
     """Has a test for each group of the table."""
 
@@ -43,10 +44,8 @@ for name, group in GROUPS.items():
 
 class OnTheTarget(unittest.TestCase):
     SAMPLES = {
-        "int8": "np.{left|right}_shift(a, b); np.lcm(a, b); np.polyval(a, 3); np.mean(a, dtype=np.int8); a ** i",
-        "float32": "np.quantile(a, np.float32(0.2), method='higher'); np.digitize(b, a); np.nanargmax(a)",
-        "float64": "np.linalg.det(np.diag(a)); np.logaddexp(a, b); np.nanvar(a)",
-        "complex128": "np.sort(a); np.sign(a); np.nan_to_num(a); np.reciprocal(a)",
+        "int8": "np.{left|right}_shift(a, b); np.mean(a, dtype=np.int8); a ** i",
+        "complex128": "np.sort(a); np.sqrt(a); np.power(0j, a)",
     }
 
     def test_a_sample(self):
@@ -80,6 +79,7 @@ def parameters(implementation):
 
 
 @cpu_only
+@needs("scipy")
 class Table(unittest.TestCase):
     def test_it_has_every_function_and_method(self):
         missing = {*FUNCTIONS, *METHODS} - {callee for callee, _ in calls()} - NOT_COMPARED

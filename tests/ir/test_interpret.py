@@ -22,7 +22,7 @@ TABLE = np.array([3.0, 4.0])
 def formulas_of(dtype):
     a, b = load("a", COUNTER, dtype), load("b", COUNTER, dtype)
     binary, unary = ["add", "sub", "mul", *EXTREMES, *sorted(ops.COMPARISONS)], ["neg"]
-    others = [op("select", op("lt", a, b), a, b), op("fma", a, b, a), cast(a, BOOL)]
+    others = [*(op(name, op("lt", a, b), a, b) for name in ("select", "blend")), op("fma", a, b, a), cast(a, BOOL)]
     if dtype.kind in "iu":
         binary += "floordiv mod pow bitand bitor bitxor shl shr".split()
         unary += ["abs", "invert"]

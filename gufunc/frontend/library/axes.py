@@ -41,7 +41,7 @@ def require_elements(code: Emitter, a: Value, axis: Value, message: str, error: 
     """Raises if a reduction along `axis` has nothing to start from."""
     array = arrays.as_array(code, a)
     lengths = [array.shape[number] for number in axis_numbers(code, axis, array.ndim)]
-    code.guard(scalars.any_of(code.facts.below(length, 1) for length in lengths), error.exception, message)
+    code.guard(scalars.any_of(code.ranges.below(length, 1) for length in lengths), error.exception, message)
 
 
 def flag(code: Emitter, value: Value) -> bool:

@@ -47,7 +47,7 @@ def make_range(code: Emitter, first: Value, *rest: Value) -> Range:
         raise code.wrong("`range` takes at most 3 arguments")
     given = [arrays.as_bound(code, each) for each in (first, *rest)]
     bounds = Range(*([*given, ONE][:3] if rest else [ZERO, *given, ONE]))
-    code.guard(scalars.negate(code.facts.differs(bounds.step, ZERO)), ValueError, "range() arg 3 must not be zero")
+    code.guard(scalars.negate(code.ranges.differs(bounds.step, ZERO)), ValueError, "range() arg 3 must not be zero")
     return bounds
 
 
@@ -75,8 +75,8 @@ def zipped(code: Emitter, *iterables: Value, strict: Value = False) -> Value:
         sources = [iteration.in_line(code, each) for each in sources]
         lengths = [each.shape[0] for each in sources]
         for other in lengths[1:] if scalars.constant(strict) else ():
-            code.guard(code.facts.differs(other, lengths[0]), ValueError, "zip() arguments differ in length")
-        shape = (functools.reduce(code.facts.minimum, lengths),)
+            code.guard(code.ranges.differs(other, lengths[0]), ValueError, "zip() arguments differ in length")
+        shape = (functools.reduce(code.ranges.minimum, lengths),)
     return Items(shape, lambda index: tuple(each.at(index) for each in sources))
 
 
@@ -91,7 +91,7 @@ def backwards(code: Emitter, sequence: Value) -> Value:
 @intrinsic(np.ndindex)
 def ndindex(code: Emitter, *shape: Value) -> Items:
     lengths = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
-    bounds = tuple(code.facts.maximum(code.pin(arrays.as_integer(code, each)), 0) for each in lengths)
+    bounds = tuple(code.ranges.maximum(code.pin(arrays.as_integer(code, each)), 0) for each in lengths)
     return Items(bounds, _as_tuple)
 
 

@@ -22,7 +22,7 @@ def checking(code: Emitter) -> Scalar:
 @intrinsic()
 def require_equal(code: Emitter, p: Scalar, q: Scalar, what: str, error: Error = Error(ValueError)) -> None:
     """Raises unless two lengths are equal, and costs nothing if they are known to be."""
-    code.guard(code.facts.differs(p.expr, q.expr), error.exception, f"{what}: got ", p.expr, " and ", q.expr)
+    code.guard(code.ranges.differs(p.expr, q.expr), error.exception, f"{what}: got ", p.expr, " and ", q.expr)
 
 
 @intrinsic()

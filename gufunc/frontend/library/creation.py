@@ -23,11 +23,12 @@ def as_shape(code: Emitter, shape: Value) -> Index:
     lengths = []
     for each in (shape,) if isinstance(shape, Scalar) else iteration.unpacked(code, shape):
         length = code.pin(arrays.as_integer(code, each), "length")
-        code.guard(negative := code.facts.below(length, 0), ValueError, "negative dimensions are not allowed")
+        code.guard(negative := code.ranges.below(length, 0), ValueError, "negative dimensions are not allowed")
         if negative != FALSE:
             # A GPU turns an infinite float into the largest integer, for which the host has made no room.
             code.guard(scalars.build("gt", length, 2**62), ValueError, "array is too big")
-        lengths.append(code.facts.maximum(length, 0))
+        lengths.append(code.ranges.maximum(length, 0))
+        code.ranges.add_length(lengths[-1])
     return tuple(lengths)
 
 
@@ -116,7 +117,7 @@ def copyto(dst: Any, src: Any) -> None:
 @intrinsic(method="item")
 def item(code: Emitter, a: Value) -> Scalar:
     array = arrays.as_array(code, a)
-    code.guard(code.facts.differs(views.size_of(array), ONE), ValueError, "only an array of size 1 has an item")
+    code.guard(code.ranges.differs(views.size_of(array), ONE), ValueError, "only an array of size 1 has an item")
     return arrays.load(code, array, (ZERO,) * array.ndim)
 
 
@@ -137,7 +138,7 @@ def arange(code: Emitter, start: Value, stop: Value = None, step: Value = None, 
     bounds = [arrays.as_scalar(code, each) for each in (*given, scalars.number(1) if step is None else step)]
     if any(each.dtype.kind == "f" for each in bounds):
         return code.call(_float_range, *bounds, as_element(code, dtype))
-    is_zero = scalars.negate(code.facts.differs(code.pin(arrays.as_integer(code, bounds[2])), ZERO))
+    is_zero = scalars.negate(code.ranges.differs(code.pin(arrays.as_integer(code, bounds[2])), ZERO))
     code.guard(is_zero, ZeroDivisionError, "the step of `np.arange` is zero")
     steps = Range(*(arrays.as_bound(code, each) for each in bounds))
     element = as_element(code, dtype, Element.of(np.int64))
@@ -145,7 +146,8 @@ def arange(code: Emitter, start: Value, stop: Value = None, step: Value = None, 
     def at(index: Index) -> Expr:
         return scalars.rounded(sizes.add(steps.start, sizes.mul(index[0], steps.step)), element.dtype)
 
-    return arrays.computed(code, (views.count_steps(code, steps.start, steps.stop, steps.step),), element, at, 1)
+    code.ranges.add_length(count := views.count_steps(code, steps.start, steps.stop, steps.step))
+    return arrays.computed(code, (count,), element, at, 1)
 
 
 def _float_range(start: Any, stop: Any, step: Any, dtype: Any) -> Any:

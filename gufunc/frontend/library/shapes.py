@@ -28,11 +28,11 @@ def reshape(code: Emitter, a: Value, *lengths: Value, shape: Value = None) -> Ar
     result = list(as_shape(code, tuple(each for number, each in enumerate(wanted) if number not in free)))
     size = views.size_of(array)
     if free and code.interface.boundscheck:
-        is_ambiguous = scalars.any_of(code.facts.below(length, 1) for length in result)
+        is_ambiguous = scalars.any_of(code.ranges.below(length, 1) for length in result)
         code.guard(is_ambiguous, ValueError, "cannot reshape an array into a shape that has both 0 and -1")
     for number in free:
         result.insert(number, code.pin(_quotient(array, result)))
-    failed = code.facts.differs(sizes.product(tuple(result)), size)
+    failed = code.ranges.differs(sizes.product(tuple(result)), size)
     code.guard(failed, ValueError, "cannot reshape an array of size ", size, " into this shape")
     view = views.reshaped(code, array, tuple(result))
     return view if views.reshapes_in_place(array, view.shape) else arrays.copied(code, view)
@@ -88,7 +88,7 @@ def squeeze(code: Emitter, a: Value, axis: Value) -> Array:
     array = arrays.as_array(code, a)
     numbers = axis_numbers(code, axis, array.ndim)
     for number in numbers:
-        code.guard(code.facts.differs(array.shape[number], ONE), ValueError, "cannot squeeze an axis longer than one")
+        code.guard(code.ranges.differs(array.shape[number], ONE), ValueError, "cannot squeeze an axis longer than one")
     return views.part(array, dict.fromkeys(numbers, ZERO))
 
 
@@ -127,8 +127,8 @@ def diagonal(code: Emitter, a: Value, offset: Value = scalars.number(0)) -> Arra
     array, shift = arrays.as_array(code, a), code.pin(arrays.as_integer(code, offset))
     if array.ndim != 2:
         raise code.outside("only a matrix has a diagonal in a kernel")
-    row, column = code.facts.maximum(sizes.sub(0, shift), 0), code.facts.maximum(shift, 0)
-    length = code.facts.maximum(code.facts.minimum(*map(sizes.sub, array.shape, (row, column))), 0)
+    row, column = code.ranges.maximum(sizes.sub(0, shift), 0), code.ranges.maximum(shift, 0)
+    length = code.ranges.maximum(code.ranges.minimum(*map(sizes.sub, array.shape, (row, column))), 0)
     view = views.mapped(code, array, (length,), lambda i: (sizes.add(i[0], row), sizes.add(i[0], column)))
     return arrays.read_only(code, view)
 
@@ -139,8 +139,8 @@ def sliding_window_view(code: Emitter, x: Value, window_shape: Value) -> Array:
     if array.ndim != 1 or len(window) != 1:
         raise code.outside("a sliding window runs over one dimension in a kernel")
     (axis,), (width,) = array.axes, window
-    code.guard(code.facts.below(axis.length, width), ValueError, "the window is larger than the array")
-    count = code.facts.maximum(sizes.add(sizes.sub(axis.length, width), 1), 0)
+    code.guard(code.ranges.below(axis.length, width), ValueError, "the window is larger than the array")
+    count = code.ranges.maximum(sizes.add(sizes.sub(axis.length, width), 1), 0)
     windows = Array(array.base, array.offsets, (axis._replace(length=count), Axis(width, axis.dimension, axis.step)))
     return arrays.read_only(code, windows)
 

@@ -14,10 +14,11 @@ from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.library.dtypes import as_element, computing, floating
 from gufunc.frontend.library.registry import Implementation, Intrinsic, implements, intrinsic
 from gufunc.frontend.promotion import Nominal
-from gufunc.frontend.scalars import cast, rounded, select, truth
+from gufunc.frontend.scalars import cast, rounded, truth
 from gufunc.frontend.temporaries import COSTLY
 from gufunc.frontend.values import Array, Element, Mapped, Scalar, Value
 from gufunc.ir.nodes import INDEX, Expr, Op
+from gufunc.ir.ops import select
 
 
 def _on_numbers(ufunc: np.ufunc, cost: int = COSTLY) -> Callable[[Implementation], Implementation]:
@@ -177,11 +178,17 @@ def where(code: Emitter, condition: Value, *choices: Value) -> Value:
     return _mapped(code, [test, *operands], element, at)
 
 
-@implements(np.select)
-def first_true(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+@intrinsic(np.select)
+def choose(code: Emitter, condlist: Value, choicelist: Value, default: Value = scalars.number(0)) -> Value:
+    """Hands on a list of choices as a tuple, in which a Python number stays one."""
+    return code.call(_first_true, condlist, tuple(choicelist) if isinstance(choicelist, tuple) else choicelist, default)
+
+
+def _first_true(condlist: Any, choicelist: Any, default: Any) -> Any:
     if len(condlist) != len(choicelist):
         raise ValueError("list of cases must be same length as list of conditions")
-    result = np.asarray(default, np.result_type(*choicelist, default)) if isinstance(choicelist, tuple) else default
+    choices = choicelist if isinstance(choicelist, tuple) else (choicelist,)
+    result = np.result_type(*choices, default).type(default)
     for condition, choice in zip(condlist[::-1], choicelist[::-1]):
         result = np.where(condition, choice, result)
     return result
