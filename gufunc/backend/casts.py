@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from gufunc.backend.values import Value, assembly, llvm_type
+from gufunc.backend.values import Register, assembly, llvm_type
 
 FLOAT32, INT32, INT64 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.int64)
 MAGNITUDE, INFINITY = 0x7FFFFFFF, 0x7F800000  # of a float32's bits
 
 
-def cast(x: Value, dtype: np.dtype) -> Value:
+def cast(x: Register, dtype: np.dtype) -> Register:
     if x.dtype == dtype:
         return x
     if dtype.kind == "b":
@@ -36,7 +36,7 @@ def cast(x: Value, dtype: np.dtype) -> Value:
     return x.new(builder.fptosi(x.llvm, llvm_type(wide)), wide).resized(dtype)
 
 
-def bitcast(x: Value, dtype: np.dtype) -> Value:
+def bitcast(x: Register, dtype: np.dtype) -> Register:
     if x.kind == "c":
         low, high = (part.view("uint32").resized("uint64") for part in (x.real, x.imag))
         x = low | high << 32
@@ -46,17 +46,17 @@ def bitcast(x: Value, dtype: np.dtype) -> Value:
     return cast(x, dtype) if "b" in (x.kind, dtype.kind) else x.view(dtype)
 
 
-def from_bfloat16(bits: Value) -> Value:
+def from_bfloat16(bits: Register) -> Register:
     return (bits.resized("uint32") << 16).view(FLOAT32)
 
 
-def to_bfloat16(x: Value) -> Value:
+def to_bfloat16(x: Register) -> Register:
     bits = _rounded_to_odd(x.real) if x.real.dtype == np.float64 else cast(x, FLOAT32).view("uint32")
     rounded = bits + (bits >> 16 & 1) + 0x7FFF
     return (rounded.unless((bits & MAGNITUDE) > INFINITY, bits | 0x400000) >> 16).resized("uint16")
 
 
-def from_float16(half: Value) -> Value:
+def from_float16(half: Register) -> Register:
     if half.flavour.cuda:
         return _ptx(half, "cvt.f32.f16 $0, $1;", "=f,h", FLOAT32)
     bits = half.resized("uint32")
@@ -67,7 +67,7 @@ def from_float16(half: Value) -> Value:
     return (result | (bits & 0x8000) << 16).view(FLOAT32)
 
 
-def to_float16(x: Value) -> Value:
+def to_float16(x: Register) -> Register:
     x = x.real if x.real.kind == "f" else cast(x, FLOAT32)
     if x.flavour.cuda:
         return _ptx(x, f"cvt.rn.f16.f{x.bits} $0, $1;", "=h,f" if x.bits == 32 else "=h,d", np.dtype(np.uint16))
@@ -81,7 +81,7 @@ def to_float16(x: Value) -> Value:
     return (result | bits >> 16 & 0x8000).resized("uint16")
 
 
-def _rounded_to_odd(x: Value) -> Value:
+def _rounded_to_odd(x: Register) -> Register:
     """The bits of a float32 that rounds to the same 16 bits as the float64 `x`, which the nearest one may not."""
     nearest = cast(x, FLOAT32)
     back, bits = cast(nearest, x.dtype), nearest.view("uint32")
@@ -89,5 +89,5 @@ def _rounded_to_odd(x: Value) -> Value:
     return truncated.where(back.equals(x), truncated | 1)
 
 
-def _ptx(x: Value, instruction: str, constraints: str, dtype: np.dtype) -> Value:
+def _ptx(x: Register, instruction: str, constraints: str, dtype: np.dtype) -> Register:
     return x.new(assembly(x.builder, instruction, constraints, llvm_type(dtype), [x.llvm]), dtype)

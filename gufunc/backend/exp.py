@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from gufunc.backend.values import Value, call
+from gufunc.backend.values import Register, call
 
 LOWEST, HIGHEST = -104.0, 89.0  # beyond these the result is 0 or infinite
 ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
@@ -13,7 +13,7 @@ LN2_LOW = math.log(2) - LN2_HIGH
 TAYLOR = [1 / math.factorial(k) for k in range(7, 1, -1)]  # the first term left out is below 0.1 ulp
 
 
-def exp_float32(x: Value) -> Value:
+def exp_float32(x: Register) -> Register:
     """2**k * exp(r), where x = k * log(2) + r. A NaN passes through every step."""
     x = x.unless(x < LOWEST, LOWEST)
     x = x.unless(x > HIGHEST, HIGHEST)
@@ -30,6 +30,6 @@ def exp_float32(x: Value) -> Value:
     return series * (half + 127 << 23).view(x.dtype) * (exponent - half + 127 << 23).view(x.dtype)
 
 
-def _multiply_add(a: Value, b: Value | float, c: Value | float) -> Value:
+def _multiply_add(a: Register, b: Register | float, c: Register | float) -> Register:
     """Fused if the processor can do so."""
     return a.new(call(a.builder, "llvm.fmuladd.f32", a.llvm.type, [a.llvm, a.like(b).llvm, a.like(c).llvm]))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from gufunc.backend.values import I8, I32, I64, VOID, Value, assembly, call, llvm_type
+from gufunc.backend.values import I8, I32, I64, VOID, Register, assembly, call, llvm_type
 
 GLOBAL, SHARED = 1, 3  # NVVM's address spaces
 ALIGNMENT = 16
@@ -98,7 +98,7 @@ def atomic(builder: ir.IRBuilder, operation: str, pointer: ir.Value, value: ir.V
     builder.atomic_rmw("u" * unsigned + operation.removeprefix("bit"), pointer, value, "monotonic")
 
 
-def shuffle(name: str, value: Value, lane: Value, mask: Value) -> Value:
+def shuffle(name: str, value: Register, lane: Register, mask: Register) -> Register:
     """A 64-bit value goes as the two words of a vector, which takes fewer instructions than shifts do."""
     if value.kind == "c":
         return shuffle(name, value.real, lane, mask).paired(shuffle(name, value.imag, lane, mask))

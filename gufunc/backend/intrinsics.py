@@ -17,7 +17,7 @@ from gufunc.backend import casts, effects, hardware
 from gufunc.backend.listing import Argument, Listing, is_half, storage
 from gufunc.backend.names import NUMBERS, ZEROS, type_name
 from gufunc.backend.operations import OPERATIONS, result_type
-from gufunc.backend.values import Flavour, Value
+from gufunc.backend.values import Flavour, Register
 from gufunc.ir import ops
 from gufunc.ir.nodes import Print
 
@@ -51,7 +51,7 @@ def namespace(listing: Listing, flavour: Flavour) -> dict[str, Any]:
 def _common(flavour: Flavour) -> dict[str, Any]:
     names: dict[str, Any] = {"nan": math.nan, "inf": math.inf, "cmath": cmath}
 
-    def pure(name: str, arity: int, emit: Callable[..., Value], result: np.dtype | None = None) -> None:
+    def pure(name: str, arity: int, emit: Callable[..., Register], result: np.dtype | None = None) -> None:
         names[name] = _pure(name, arity, emit, result, flavour)
 
     for name, emit in OPERATIONS.items():
@@ -95,11 +95,11 @@ def _define(name: str, arity: int, define: Callable[..., Any], prefer_literal: b
     return intrinsic(prefer_literal=prefer_literal)(typer)
 
 
-def _values(builder: Any, flavour: Flavour, values: Any, kinds: Any) -> list[Value]:
-    return [Value(builder, flavour, value, DTYPES[types.unliteral(kind)]) for value, kind in zip(values, kinds)]
+def _values(builder: Any, flavour: Flavour, values: Any, kinds: Any) -> list[Register]:
+    return [Register(builder, flavour, value, DTYPES[types.unliteral(kind)]) for value, kind in zip(values, kinds)]
 
 
-def _pure(name: str, arity: int, emit: Callable[..., Value], result: np.dtype | None, flavour: Flavour) -> Any:
+def _pure(name: str, arity: int, emit: Callable[..., Register], result: np.dtype | None, flavour: Flavour) -> Any:
     def define(*kinds: types.Type) -> Any:
         dtype = result_type(name, [DTYPES[types.unliteral(kind)] for kind in kinds]) if result is None else result
         return from_dtype(dtype), lambda builder, *values: emit(*_values(builder, flavour, values, kinds)).llvm
@@ -134,7 +134,7 @@ def _address(flavour: Flavour) -> Any:
 
         def emit(builder: Any, value: Any) -> Any:
             cell = hardware.private(builder, dtype, 1, flavour.cuda)
-            builder.store(casts.cast(Value(builder, flavour, value, DTYPES[kind]), dtype).llvm, cell)
+            builder.store(casts.cast(Register(builder, flavour, value, DTYPES[kind]), dtype).llvm, cell)
             return cell
 
         return types.CPointer(from_dtype(dtype)), emit
@@ -195,7 +195,7 @@ def _show_on_cpu(flavour: Flavour) -> Any:
 
 
 def _show_on_cuda(listing: Listing, flavour: Flavour) -> Any:
-    def emit(builder: Any, kinds: tuple[types.Type, ...], _: Value, *values: Value) -> None:
+    def emit(builder: Any, kinds: tuple[types.Type, ...], _: Register, *values: Register) -> None:
         action = listing.prints[kinds[0].literal_value].action
         assert isinstance(action, Print)
         effects.show_on_cuda(builder, action, list(values))

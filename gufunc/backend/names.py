@@ -39,7 +39,7 @@ RESERVED = frozenset(
 )
 
 
-class Names:
+class Identifiers:
     """Gives each name one identifier, and no two names the same."""
 
     def __init__(self, taken: frozenset[str] = frozenset()) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gufunc.backend.casts import cast
 from gufunc.backend.exp import exp_float32
-from gufunc.backend.values import Value
+from gufunc.backend.values import Register
 from gufunc.ir import ops
 from gufunc.ir.nodes import BOOL
 
@@ -28,23 +28,23 @@ def result_type(name: str, dtypes: list[np.dtype]) -> np.dtype:
     return dtypes[name == "blend"]
 
 
-def add(a: Value, b: Value) -> Value:
+def add(a: Register, b: Register) -> Register:
     if a.kind == "c":
         return (a.real + b.real).paired(a.imag + b.imag)
     return a | b if a.kind == "b" else a + b
 
 
-def sub(a: Value, b: Value) -> Value:
+def sub(a: Register, b: Register) -> Register:
     return (a.real - b.real).paired(a.imag - b.imag) if a.kind == "c" else a - b
 
 
-def mul(a: Value, b: Value) -> Value:
+def mul(a: Register, b: Register) -> Register:
     if a.kind == "c":
         return (a.real * b.real - a.imag * b.imag).paired(a.real * b.imag + a.imag * b.real)
     return a * b
 
 
-def div(a: Value, b: Value) -> Value:
+def div(a: Register, b: Register) -> Register:
     """For complex numbers, Smith's method, which squares nothing that could overflow."""
     if a.kind != "c":
         return a / b
@@ -57,7 +57,7 @@ def div(a: Value, b: Value) -> Value:
     return real.paired(imag).unless(b.equals(0), lambda: (a.real / 0).paired(a.imag / 0))
 
 
-def divide_whole(a: Value, b: Value) -> tuple[Value, Value]:
+def divide_whole(a: Register, b: Register) -> tuple[Register, Register]:
     """The quotient and the remainder. LLVM drops the one that goes unused."""
     if a.kind == "f":
         return _divide_floats(a, b)
@@ -73,7 +73,7 @@ def divide_whole(a: Value, b: Value) -> tuple[Value, Value]:
     return quotient, remainder.unless(rounded_up, remainder + b)
 
 
-def _divide_floats(a: Value, b: Value) -> tuple[Value, Value]:
+def _divide_floats(a: Register, b: Register) -> tuple[Register, Register]:
     remainder = a.math("fmod", b)
     exact = remainder.equals(0)
     rounded_up = ~exact & ((remainder < 0) ^ (b < 0))
@@ -85,7 +85,7 @@ def _divide_floats(a: Value, b: Value) -> tuple[Value, Value]:
     return whole, remainder.unless(rounded_up, remainder + b).unless(exact, a.like(0).math("copysign", b))
 
 
-def power(a: Value, b: Value) -> Value:
+def power(a: Register, b: Register) -> Register:
     if b.kind == "f":
         return a.math("pow", b)
     if b.kind == "c":
@@ -102,7 +102,7 @@ def power(a: Value, b: Value) -> Value:
     return product.unless(count > LARGEST_MULTIPLIED_POWER, lambda: cast(power(cast(a, wide), cast(b, wide)), a.dtype))
 
 
-def _multiplied_power(a: Value, count: Value) -> Value:
+def _multiplied_power(a: Register, count: Register) -> Register:
     """By repeated squaring. LLVM writes the loop out if `count` is constant."""
     builder, one = a.builder, a.like(1)
     before, loop, after = builder.block, builder.append_basic_block("power"), builder.append_basic_block("powered")
@@ -119,8 +119,8 @@ def _multiplied_power(a: Value, count: Value) -> Value:
     return following[0]
 
 
-def _complex_power(a: Value, b: Value) -> Value:
-    def polar() -> Value:
+def _complex_power(a: Register, b: Register) -> Register:
+    def polar() -> Register:
         radius, angle = absolute(a), a.imag.math("atan2", a.real)
         length, phase = radius.math("pow", b.real), angle * b.real
         real = b.imag.equals(0)
@@ -133,58 +133,58 @@ def _complex_power(a: Value, b: Value) -> Value:
     return mul(a, a).unless(~b.equals(2), polar)
 
 
-def absolute(a: Value) -> Value:
+def absolute(a: Register) -> Register:
     if a.kind == "c":
         return a.real.math("hypot", a.imag)
     return a.math("fabs") if a.kind == "f" else a.unless(a < 0, -a)
 
 
-def less(a: Value, b: Value, order: Callable[[Value, Value], Value] = operator.lt) -> Value:
+def less(a: Register, b: Register, order: Callable[[Register, Register], Register] = operator.lt) -> Register:
     """Complex numbers are ordered as in NumPy: by their real parts, then by their imaginary parts."""
     if a.kind != "c":
         return order(a, b)
     return (a.real < b.real) & ~isnan(a.imag) & ~isnan(b.imag) | a.real.equals(b.real) & order(a.imag, b.imag)
 
 
-def isnan(a: Value) -> Value:
+def isnan(a: Register) -> Register:
     return ~a.equals(a)
 
 
-def isinf(a: Value) -> Value:
+def isinf(a: Register) -> Register:
     if a.kind == "c":
         return isinf(a.real) | isinf(a.imag)
     return absolute(a).equals(math.inf) if a.kind == "f" else isnan(a)
 
 
-def isfinite(a: Value) -> Value:
+def isfinite(a: Register) -> Register:
     if a.kind == "c":
         return isfinite(a.real) & isfinite(a.imag)
     return absolute(a) < math.inf if a.kind == "f" else a.equals(a)
 
 
-def shift_left(a: Value, count: Value) -> Value:
+def shift_left(a: Register, count: Register) -> Register:
     """To LLVM, a shift by the width or more is poison."""
     within = count & a.bits - 1
     return (a << within).where(within.equals(count), a.like(0))
 
 
-def shift_right(a: Value, count: Value) -> Value:
+def shift_right(a: Register, count: Register) -> Register:
     within = count & a.bits - 1
     return (a >> within).where(within.equals(count), a >> a.bits - 1 if a.kind == "i" else a.like(0))
 
 
-def ldexp(a: Value, exponent: Value) -> Value:
+def ldexp(a: Register, exponent: Register) -> Register:
     limit = 1 << 16  # beyond every float's range, and within C's int
     return a.math("ldexp", exponent.unless(exponent > limit, limit).unless(exponent < -limit, -limit).resized("int32"))
 
 
-def _library(name: str, a: Value, *others: Value) -> Value:
+def _library(name: str, a: Register, *others: Register) -> Register:
     if name == "exp" and a.bits == 32 and not a.flavour.cuda:
         return exp_float32(a)
     return a.math(name, *others)
 
 
-OPERATIONS: dict[str, Callable[..., Value]] = {
+OPERATIONS: dict[str, Callable[..., Register]] = {
     **{name: functools.partial(_library, name) for name in ops.MATH},
     "add": add,
     "sub": sub,
@@ -212,7 +212,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "le": lambda a, b: less(a, b, operator.le),
     "gt": lambda a, b: less(b, a),
     "ge": lambda a, b: less(b, a, operator.le),
-    "eq": Value.equals,
+    "eq": Register.equals,
     "ne": lambda a, b: ~a.equals(b),
     "isnan": isnan,
     "isinf": isinf,
@@ -222,7 +222,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "abs": absolute,
     "real": lambda a: a.real,
     "imag": lambda a: a.imag,
-    "complex": Value.paired,
+    "complex": Register.paired,
     "ldexp": ldexp,
     "wrap": lambda i, n: i.unless(i < 0, i.new(i.builder.add(i.llvm, n.llvm, flags=["nsw"]))),
     "idiv": lambda a, b: a.apply("udiv", b),

@@ -9,7 +9,7 @@ import numpy as np
 
 from gufunc.backend.expressions import ExpressionPrinter, call, constant
 from gufunc.backend.listing import ERRORS, PRINTER, Argument, EffectSite, LaunchFunction, Listing, is_half, storage
-from gufunc.backend.names import Names, type_name
+from gufunc.backend.names import Identifiers, type_name
 from gufunc.ir import nodes, ops
 from gufunc.ir.nodes import BOOL, Body, Buffer, Const, Expr, Launch, Program, Space, Stmt, Var
 from gufunc.transform.tasks import NEXT, SPAN, SPANNED
@@ -18,7 +18,7 @@ COPIES = {(False, False): "copy", (True, False): "copy_in", (False, True): "copy
 
 
 def print_program(program: Program, cuda: bool) -> Listing:
-    names = Names()
+    names = Identifiers()
     functions = [names[f"{program.name}.{k}" if k else program.name] for k in range(len(program.launches))]
     tables = {b.name: names[f"constant.{b.name}"] for b in program.buffers if b.space is Space.CONSTANT}
     shared = _Shared(program, cuda, tables, frozenset([*functions, *tables.values()]))
@@ -50,7 +50,7 @@ class _Printer:
     def __init__(self, shared: _Shared) -> None:
         self.shared = shared
         self.buffers = {buffer.name: buffer for buffer in shared.program.buffers}
-        self.names = Names(shared.global_names)
+        self.names = Identifiers(shared.global_names)
         self.expression = ExpressionPrinter(self._read, self._buffer)
         self.assigned: set[str] = set()  # on every path to the statement in hand
         self.incoming: dict[str, Var] = {}  # read where they may not be assigned

@@ -52,8 +52,8 @@ class Flavour:
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
-    """Operators are LLVM's, on two values of one dtype or a value and a Python number. Integers wrap."""
+class Register:
+    """A virtual register. Operators are LLVM's, on two of one dtype or on one and a Python number. Integers wrap."""
 
     builder: ir.IRBuilder
     flavour: Flavour
@@ -68,37 +68,37 @@ class Value:
     def bits(self) -> int:
         return 8 * self.dtype.itemsize
 
-    def new(self, llvm: ir.Value, dtype: np.dtype | str | None = None) -> Value:
-        return Value(self.builder, self.flavour, llvm, self.dtype if dtype is None else np.dtype(dtype))
+    def new(self, llvm: ir.Value, dtype: np.dtype | str | None = None) -> Register:
+        return Register(self.builder, self.flavour, llvm, self.dtype if dtype is None else np.dtype(dtype))
 
-    def like(self, other: Value | float) -> Value:
-        if isinstance(other, Value):
+    def like(self, other: Register | float) -> Register:
+        if isinstance(other, Register):
             return other
         if self.kind == "c":
             return self.real.like(other).paired(0)
         return self.new(ir.Constant(self.llvm.type, float(other) if self.kind == "f" else int(other)))
 
     @property
-    def real(self) -> Value:
+    def real(self) -> Register:
         return self._part(0) if self.kind == "c" else self
 
     @property
-    def imag(self) -> Value:
+    def imag(self) -> Register:
         return self._part(1) if self.kind == "c" else self.like(0)
 
-    def _part(self, index: int) -> Value:
+    def _part(self, index: int) -> Register:
         return self.new(self.builder.extract_value(self.llvm, index), np.finfo(self.dtype).dtype)
 
-    def paired(self, imag: Value | float) -> Value:
+    def paired(self, imag: Register | float) -> Register:
         """The complex number that has this real part."""
         dtype = np.result_type(self.dtype, np.complex64)
         pair = self.builder.insert_value(llvm_type(dtype)(ir.Undefined), self.llvm, 0)
         return self.new(self.builder.insert_value(pair, self.like(imag).llvm, 1), dtype)
 
-    def view(self, dtype: np.dtype | str) -> Value:
+    def view(self, dtype: np.dtype | str) -> Register:
         return self.new(self.builder.bitcast(self.llvm, llvm_type(np.dtype(dtype))), dtype)
 
-    def resized(self, dtype: np.dtype | str) -> Value:
+    def resized(self, dtype: np.dtype | str) -> Register:
         """An integer or a bool as an integer of another width."""
         target = llvm_type(np.dtype(dtype))
         extend = self.builder.sext if self.kind == "i" else self.builder.zext
@@ -106,14 +106,14 @@ class Value:
             (self.builder.trunc if target.width < self.llvm.type.width else extend)(self.llvm, target), dtype
         )
 
-    def where(self, test: Value, other: Value | float) -> Value:
+    def where(self, test: Register, other: Register | float) -> Register:
         """This value where `test` holds, else `other`. Both are computed."""
         other = self.like(other)
         if self.kind == "c":
             return self.real.where(test, other.real).paired(self.imag.where(test, other.imag))
         return self.new(self.builder.select(test.llvm, self.llvm, other.llvm))
 
-    def unless(self, test: Value, other: Value | float | Callable[[], Value]) -> Value:
+    def unless(self, test: Register, other: Register | float | Callable[[], Register]) -> Register:
         """This value, or `other` where `test` holds. A function is only run there."""
         if not callable(other):
             return self.like(other).where(test, self)
@@ -125,7 +125,7 @@ class Value:
         merged.add_incoming(computed.llvm, inside)
         return self.new(merged)
 
-    def math(self, name: str, *others: Value) -> Value:
+    def math(self, name: str, *others: Register) -> Register:
         """C's function of this name."""
         single = "f" if self.bits == 32 else ""
         if self.flavour.cuda and name != "fma":
@@ -136,63 +136,63 @@ class Value:
         arguments = [value.llvm for value in (self, *others)]
         return self.new(call(self.builder, symbol, self.llvm.type, arguments, "readnone", "nounwind"))
 
-    def apply(self, instruction: str, other: Value | float) -> Value:
+    def apply(self, instruction: str, other: Register | float) -> Register:
         return self.new(getattr(self.builder, instruction)(self.llvm, self.like(other).llvm, name=EXACT))
 
-    def __add__(self, other: Value | float) -> Value:
+    def __add__(self, other: Register | float) -> Register:
         return self.apply("fadd" if self.kind == "f" else "add", other)
 
-    def __sub__(self, other: Value | float) -> Value:
+    def __sub__(self, other: Register | float) -> Register:
         return self.apply("fsub" if self.kind == "f" else "sub", other)
 
-    def __mul__(self, other: Value | float) -> Value:
+    def __mul__(self, other: Register | float) -> Register:
         return self.apply("fmul" if self.kind == "f" else "mul", other)
 
-    def __truediv__(self, other: Value | float) -> Value:
+    def __truediv__(self, other: Register | float) -> Register:
         return self.apply("fdiv", other)
 
-    def __neg__(self) -> Value:
+    def __neg__(self) -> Register:
         return self.like(-0.0) - self
 
-    def __and__(self, other: Value | int) -> Value:
+    def __and__(self, other: Register | int) -> Register:
         return self.apply("and_", other)
 
-    def __or__(self, other: Value | int) -> Value:
+    def __or__(self, other: Register | int) -> Register:
         return self.apply("or_", other)
 
-    def __xor__(self, other: Value | int) -> Value:
+    def __xor__(self, other: Register | int) -> Register:
         return self.apply("xor", other)
 
-    def __invert__(self) -> Value:
+    def __invert__(self) -> Register:
         return self.new(self.builder.not_(self.llvm))
 
-    def __lshift__(self, other: Value | int) -> Value:
+    def __lshift__(self, other: Register | int) -> Register:
         return self.apply("shl", other)
 
-    def __rshift__(self, other: Value | int) -> Value:
+    def __rshift__(self, other: Register | int) -> Register:
         return self.apply("ashr" if self.kind == "i" else "lshr", other)
 
-    def compare(self, symbol: str, other: Value | float) -> Value:
+    def compare(self, symbol: str, other: Register | float) -> Register:
         if self.kind == "f":
             instruction = self.builder.fcmp_unordered if symbol == "!=" else self.builder.fcmp_ordered
         else:
             instruction = self.builder.icmp_signed if self.kind == "i" else self.builder.icmp_unsigned
         return self.new(instruction(symbol, self.llvm, self.like(other).llvm), BOOL)
 
-    def equals(self, other: Value | float) -> Value:
+    def equals(self, other: Register | float) -> Register:
         if self.kind == "c":
             other = self.like(other)
             return self.real.equals(other.real) & self.imag.equals(other.imag)
         return self.compare("==", other)
 
-    def __lt__(self, other: Value | float) -> Value:
+    def __lt__(self, other: Register | float) -> Register:
         return self.compare("<", other)
 
-    def __le__(self, other: Value | float) -> Value:
+    def __le__(self, other: Register | float) -> Register:
         return self.compare("<=", other)
 
-    def __gt__(self, other: Value | float) -> Value:
+    def __gt__(self, other: Register | float) -> Register:
         return self.compare(">", other)
 
-    def __ge__(self, other: Value | float) -> Value:
+    def __ge__(self, other: Register | float) -> Register:
         return self.compare(">=", other)

@@ -78,7 +78,7 @@ class Interrupts(Children):
             import signal, threading
             signal.signal(signal.SIGINT, signal.default_int_handler)
             f, x = guvectorize(VV, "(n)->()", target=TARGET)(total), np.ones((4, 100))
-            for stage in "inline judge print_program <module> run_frontend propagate lower_inst write_bytes".split():
+            for stage in "inline judge print_program <module> interpret propagate lower_inst write_bytes".split():
                 def interrupt(frame, event, argument):
                     waited_for = stage != "<module>" or frame.f_globals["__name__"] == "gufunc.backend.translate"
                     if event == "call" and frame.f_code.co_name == stage and waited_for:
