@@ -103,7 +103,15 @@ SUMS = [
     "_s = {seed} | if {test}:; > _s += {a}; ROW_f8[i] = _s |",
     "_s = 0.0; _u = {seed} | _s += {a}; _u += _s; ROW_f8[i] = _u |",
     "_s = 0.0; _m = 0.0 | _s += {a}; _m = max(_m, _s / (i + 1)) | ONE_f8[0] = _m",
+]
+
+GROUPS = [
     "BINS_f8[:] = 0 | BINS_f8[{label}] += {a} |",
+    "BINS_f8[:] = 0 | BINS_f8[{label}] += {a}; BINS_f8[{label} - 1] += {b} |",
+    "| if 0 <= {a} < 12:; > BINS_i8[int({a})] += 1; else:; > BINS_i8[-1] += 1 |",
+    "BINS_f8[:] = 0 | BINS_f8[{label}] += {a}; BINS_i4[{label}] += {test} |",
+    "| if {test}:; > BINS_i8[{label}] = max(BINS_i8[{label}], i) |",
+    "BINS_f8[:] = 1 | BINS_f8[{label}] += {a}; BINS_f8[{label} - 1] *= 0.5 |",  # no group-by
 ]
 
 # These are neither folds nor recurrences, so every bit must stay, and a difference of equal products is zero.
@@ -116,4 +124,10 @@ UNFUSED = [
     "_s = {seed} | _s = min(_s * {a} + {b}, 1e100) | ONE_f8[0] = _s",
 ]
 
-FAMILIES = {"products": (PRODUCTS, 4), "recurrences": (RECURRENCES, 5), "sums": (SUMS, 1), "unfused": (UNFUSED, 1)}
+FAMILIES = {
+    "products": (PRODUCTS, 4),
+    "recurrences": (RECURRENCES, 5),
+    "sums": (SUMS, 1),
+    "groups": (GROUPS, 1),
+    "unfused": (UNFUSED, 1),
+}
