@@ -19,6 +19,7 @@ from gufunc.transform.cut import Phase, cut, in_chunks, outside_loops
 from gufunc.transform.hold import hold, reused
 from gufunc.transform.memory import WARP, Inapplicable
 from gufunc.transform.parallelise import parallelise
+from gufunc.transform.recompute import recompute
 from gufunc.transform.share import is_parallel, share
 from gufunc.transform.stage import in_registers, in_tiles
 from gufunc.transform.streams import MOST_ELEMENTS
@@ -37,6 +38,8 @@ def build(
     shared = {counter: depth for counter, depth in depths if depth}
     body = parallelise(kernel.body, shared, kernel.verdicts)
     recipe = _Recipe(kernel, schedule, machine, bind_operands(kernel, call), dict(depths).keys() - shared)
+    if recipe.stores_temporaries(body):
+        body = recompute(body, kernel.body, shared, recipe.memory)
     steps = {Kind.SERIAL: recipe.serial, Kind.STAGED: recipe.staged, Kind.LANES: recipe.lanes}
     return steps.get(schedule.kind, recipe.chunks)(body)
 
@@ -53,6 +56,12 @@ class _Recipe:
         self.memory = self.builder.memory
         self.team = Team(self.schedule.lanes)
         self.sizes: Mapping[str, Expr] = {}
+
+    def stores_temporaries(self, body: Body) -> bool:
+        """Whether lanes would pass them through device memory. Tiles are built from the loops as they were judged."""
+        held = reused(body, self.memory, self.team.lanes) if self.schedule.holds else []
+        is_held = any(buffer.space == Space.SCRATCH for buffer in held)
+        return not is_held and self.schedule.kind in (Kind.LANES, Kind.CHUNKS, Kind.BANDS, Kind.ACROSS)
 
     def serial(self, body: Body) -> Program:
         self._place_scratch(body, interleaved=True)

@@ -147,6 +147,8 @@ ARRAYS = [
     "ONE_f8[0] += 1; ONE_f8[0] *= {seed}",
     "ROW_f4[:] = x; ROW_f4[ROW_f4 < {seed}] = 2 => row ROW_f4",
     "ROW_f4[:] = y; ROW_f4[::2] += x[::2] => row ROW_f4",
+    "_t = np.abs({row}) + 1; ROW_f8[:] = _t / _t.sum() => row _t",
+    "ROW_f4[:] = x; _t = ROW_f4 * y; ONE_f8[0] = _t.sum() + 0.0; ROW_f4[:] = _t[::-1]",
     "_t = x - y; ROW_f4[:] = _t[::-1] - _t => row _t",
     "_t = x[x > 0]; ROW_f4[: len(_t)] = _t; ONE_i8[0] = len(_t) => row ROW_f4",
     "if n > 0:; > ONE_f8[0] = {row}.max() + 0.0; > ONE_i8[0] = np.argmin({row})",
