@@ -4,6 +4,8 @@ workloads  the best of interleaved calls, each of which allocates its output; ev
 call       the cost of a call on a (4, 8) array
 start      a new process's time to its first result, with an empty disk cache, and the best of three with a warm one
 scaling    time and extra memory at ten times the size (the memory is read from Linux's /proc)
+
+Everyday workloads are timed beside Numba alone, and only in the first part.
 """
 
 from __future__ import annotations
@@ -25,8 +27,9 @@ import numba
 import numpy as np
 
 import gufunc
-from benchmarks import peers, report
-from benchmarks.workloads import Args, Shape, Workload, named
+from benchmarks import peers, report, suites
+from benchmarks.suites import named
+from benchmarks.workloads import Args, Shape, Workload
 
 ROUNDS = {"full": 7, "small": 2}
 WARM_STARTS = {"full": 3, "small": 1}
@@ -36,7 +39,7 @@ PARTS = ("workloads", "call", "start", "scaling")
 # Imports count, since gufunc defers Numba's until the first call.
 FIRST_CALL = """
 import time
-from benchmarks.workloads import named
+from benchmarks.suites import named
 workload = named({name!r})
 args = workload.inputs({size!r})
 start = time.perf_counter()
@@ -59,6 +62,8 @@ def contenders(workload: Workload, args: Args) -> dict[str, Callable[[], Any]]:
     calls = {"gufunc": functools.partial(workload.build(gufunc.guvectorize, target="cpu"), *args)}
     for name in NUMBA:
         calls[name] = functools.partial(workload.build(numba.guvectorize, target=name.split()[1]), *args)
+    if not peers.has_array_form(workload):
+        return calls
     function, arrays = peers.array_form(np, workload, args)
     calls["numpy"] = functools.partial(function, *arrays)
     if report.installed("jax"):
@@ -68,8 +73,7 @@ def contenders(workload: Workload, args: Args) -> dict[str, Callable[[], Any]]:
     return calls
 
 
-def time_workloads(workloads: list[Workload], size: str, chart: Path | None) -> bool:
-    """Returns whether all of gufunc's results are right."""
+def time_suite(suite: str, workloads: list[Workload], size: str) -> report.Times:
     times: report.Times = {}
     for workload in workloads:
         args = workload.inputs(size)
@@ -77,13 +81,19 @@ def time_workloads(workloads: list[Workload], size: str, chart: Path | None) -> 
         right = {name: call for name, call in calls.items() if report.is_right(name, workload, call(), expected)}
         times[workload.name] = {**dict.fromkeys(calls, report.WRONG), **best_seconds(right, ROUNDS[size])}
     speedups = report.ratios(times, NUMBA)
-    report.print_times("workload (ms)", times, 1e3, {"best Numba / gufunc": speedups})
+    report.print_times(f"{suite} workload (ms)", times, 1e3, {"best Numba / gufunc": speedups})
     report.print_speedup("the better of Numba's targets", speedups)
     for peer in ("numpy", "jax", "numbagg"):
         report.print_speedup(peer, report.ratios(times, [peer]))
+    return times
+
+
+def time_workloads(chosen: Mapping[str, list[Workload]], size: str, chart: Path | None) -> bool:
+    """Returns whether all of gufunc's results are right."""
+    tables = {f"CPU, {suite}": time_suite(suite, workloads, size) for suite, workloads in chosen.items()}
     if chart:
-        report.draw(chart, {"CPU": times}, NUMBA, "speed relative to the better of Numba's cpu and parallel targets")
-    return all(row["gufunc"] != report.WRONG for row in times.values())
+        report.draw(chart, tables, NUMBA, "speed relative to the better of Numba's cpu and parallel targets")
+    return all(row["gufunc"] != report.WRONG for times in tables.values() for row in times.values())
 
 
 def time_small_call() -> None:
@@ -147,16 +157,16 @@ def main() -> int:
     parser = report.command_line(__doc__)
     parser.add_argument("--part", action="append", choices=PARTS, help="run only this part (repeatable)")
     options = parser.parse_args()
-    parts = options.part or PARTS
+    parts, chosen = options.part or PARTS, suites.chosen(options)
     os.environ["JAX_PLATFORMS"] = "cpu"
     warnings.simplefilter("ignore", RuntimeWarning)  # nanmean has a row of NaN
-    right = "workloads" not in parts or time_workloads(options.workloads, options.size, options.chart)
+    right = "workloads" not in parts or time_workloads(chosen, options.size, options.chart)
     if "call" in parts:
         time_small_call()
-    if "start" in parts:
-        time_starts(options.workloads, options.size)
-    if "scaling" in parts:
-        measure_scaling(options.workloads, options.size)
+    if "start" in parts and "textbook" in chosen:
+        time_starts(chosen["textbook"], options.size)
+    if "scaling" in parts and "textbook" in chosen:
+        measure_scaling(chosen["textbook"], options.size)
     return 0 if right else 1
 
 

@@ -20,8 +20,9 @@ from typing import Any
 import numpy as np
 
 import gufunc
-from benchmarks import peers, report
-from benchmarks.workloads import Args, Workload, named
+from benchmarks import peers, report, suites
+from benchmarks.suites import named
+from benchmarks.workloads import Args, Workload
 
 SECONDS = 280
 SWEEP_POWER = {"full": 24, "small": 6}  # the sweep's arrays have 2**this elements
@@ -30,18 +31,19 @@ SECONDS_PER_TIMING = 0.3  # slow contenders get fewer repeats
 # The most telling come first, since what is left at the deadline is dropped.
 ROUNDS = [("gufunc", "copy", "numba", "cupy"), ("torch",), ("jax",), ("torch.compile",)]
 LIBRARIES = {"torch": "torch", "torch.compile": "torch", "jax": "jax"}
+ARRAY_PEERS = {"cupy", *LIBRARIES}  # they run a workload's array form, if it has one
 
 
 def is_installed(contender: str) -> bool:
     return report.installed(LIBRARIES.get(contender, "cupy"))
 
 
-def prepare(contender: str, workload: Workload, args: Args, expected: np.ndarray) -> Callable[[], Any]:
+def prepare(contender: str, workload: Workload, args: Args, expected: Any) -> Callable[[], Any]:
     """A call on data that is already on the device."""
     import cupy
 
     if contender == "copy":
-        moved = sum(argument.nbytes for argument in args) + expected.size * np.dtype(workload.output_dtype).itemsize
+        moved = sum(argument.nbytes for argument in args) + workload.output_bytes(expected)
         source, copy = cupy.zeros(moved // 2, np.uint8), cupy.empty(moved // 2, np.uint8)
         return lambda: copy.data.copy_from_device_async(source.data, source.nbytes)
     if contender in ("gufunc", "numba"):
@@ -83,10 +85,11 @@ def median_seconds(call: Callable[[], Any], flush: Any, repeats: int, own_stream
     return statistics.median(times)
 
 
-def cases(workloads: list[Workload], size: str) -> Iterator[tuple[str, str, Workload, Args, np.ndarray]]:
-    for workload in workloads:
-        args = workload.inputs(size)
-        yield "workload", workload.name, workload, args, workload.expected(args)
+def cases(workloads: list[Workload], size: str) -> Iterator[tuple[str, str, Workload, Args, Any]]:
+    for suite, members in suites.by_suite(workloads).items():
+        for workload in members:
+            args = workload.inputs(size)
+            yield f"{suite} workload", workload.name, workload, args, workload.expected(args)
     row_sum, top = named("row_sum"), SWEEP_POWER[size]
     (values,) = row_sum.inputs((2**top,))
     for power in range(1, top + 1):
@@ -107,13 +110,13 @@ def measure_all(names: list[str], size: str, results: Connection) -> None:
     for contenders in ROUNDS:
         for table, row, workload, args, expected in all_cases:
             for contender in contenders:
-                if not is_installed(contender):
+                if not is_installed(contender) or (contender in ARRAY_PEERS and not peers.has_array_form(workload)):
                     continue
                 outcome: float | str
                 try:
                     call = prepare(contender, workload, args, expected)
                     result = call()
-                    if contender == "copy" or report.is_right(contender, workload, to_host(result), expected):
+                    if contender == "copy" or report.is_right(contender, workload, peers.to_host(result), expected):
                         outcome = median_seconds(call, flush, REPEATS[size], own_stream=contender == "jax")
                     else:
                         outcome = report.WRONG
@@ -121,12 +124,6 @@ def measure_all(names: list[str], size: str, results: Connection) -> None:
                     outcome, reason = "failed", str(error).strip().partition("\n")[0][:100]
                     print(f"{contender} on {row}: {type(error).__name__}: {reason}", flush=True)
                 results.send((table, row, contender, outcome))
-
-
-def to_host(result: Any) -> np.ndarray:
-    import cupy
-
-    return cupy.asarray(result).get() if hasattr(result, "__cuda_array_interface__") else np.asarray(result)
 
 
 def collect(workloads: list[Workload], size: str, seconds: float) -> dict[str, report.Times]:
@@ -151,15 +148,19 @@ def collect(workloads: list[Workload], size: str, seconds: float) -> dict[str, r
     return tables
 
 
-def verdict(tables: dict[str, report.Times], wanted: int) -> tuple[str, bool]:
-    """The last line, which names each installed peer that lacks times, and whether gufunc was always right."""
+def verdict(tables: dict[str, report.Times], wanted: int, loops_only: int = 0) -> tuple[str, bool]:
+    """The last line, which names each installed peer that lacks times, and whether gufunc was always right.
+
+    `loops_only` of the `wanted` rows have no array form.
+    """
     rows = [row for times in tables.values() for row in times.values()]
     installed = [contender for contenders in ROUNDS for contender in contenders if is_installed(contender)]
     timed = {contender: sum(isinstance(row.get(contender), float) for row in rows) for contender in installed}
     right = timed.pop("gufunc")
     line = f"{right} of {wanted} results of gufunc are right"
-    if partly := [f"{peer} has {count}" for peer, count in timed.items() if 0 < count < wanted]:
-        line += f"; of {wanted} times, {', '.join(partly)}"
+    possible = {peer: wanted - loops_only * (peer in ARRAY_PEERS) for peer in timed}
+    if partly := [f"{peer} has {n} of {possible[peer]} times" for peer, n in timed.items() if 0 < n < possible[peer]]:
+        line += f"; {', '.join(partly)}"
     if never := [peer for peer, count in timed.items() if not count]:
         line += f"; installed, but NEVER RAN: {', '.join(never)}"
     return line, right == wanted
@@ -171,7 +172,8 @@ def main() -> int:
     options = parser.parse_args()
     if not gufunc.supports_cuda():
         parser.error("this needs an NVIDIA GPU and the cuda12 or cuda13 extra; without them, run benchmarks.cpu")
-    tables = collect(options.workloads, options.size, options.seconds)
+    workloads = [workload for suite in suites.chosen(options).values() for workload in suite]
+    tables = collect(workloads, options.size, options.seconds)
     for title, times in tables.items():
         shares = {name: 100 * share for name, share in report.ratios(times, ["copy"]).items()}
         report.print_times(f"{title} (µs)", times, 1e6, {"% of copy": shares})
@@ -179,8 +181,8 @@ def main() -> int:
             report.print_speedup(peer, report.ratios(times, [peer]))
     if options.chart and tables:
         report.draw(options.chart, tables, ["copy"], "share of copy bandwidth")
-    wanted = len({workload.name for workload in options.workloads}) + SWEEP_POWER[options.size]
-    line, all_right = verdict(tables, wanted)
+    loops_only = sum(not peers.has_array_form(workload) for workload in workloads)
+    line, all_right = verdict(tables, len(workloads) + SWEEP_POWER[options.size], loops_only)
     print(line)
     return 0 if all_right else 1
 

@@ -13,7 +13,7 @@ import timeit
 import numpy as np
 
 import gufunc
-from benchmarks.workloads import named
+from benchmarks.suites import named
 
 CALLS = 200  # between waits: few enough that the stream's queue never fills
 ROUNDS = 25

@@ -1,4 +1,4 @@
-"""The workloads as users of an array library write them. `xp` is NumPy, CuPy, PyTorch or jax.numpy."""
+"""The textbook workloads as users of an array library write them. `xp` is NumPy, CuPy, PyTorch or jax.numpy."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.workloads import Args, Workload
+from benchmarks.workloads import WORKLOADS, Args, Workload
 
 
 def row_sum(xp, a):
@@ -82,11 +82,25 @@ def tridiagonal_solve(xp, lower, diag, upper, rhs):
     return xp.stack(out, -1)
 
 
+def has_array_form(workload: Workload) -> bool:
+    """Everyday loops have none: most are written as loops for that reason."""
+    return workload in WORKLOADS
+
+
 def array_form(xp: Any, workload: Workload, args: Args) -> tuple[Callable[..., Any], list[Any]]:
     """A function of the workload's arrays, and those arrays. Scalars are bound, so that compilers see constants."""
     form = globals()[workload.kernel.__name__]
     scalars = [argument.item() for argument in args if not argument.ndim]  # they follow the arrays in every kernel
     return lambda *arrays: form(xp, *arrays, *scalars), [argument for argument in args if argument.ndim]
+
+
+def to_host(result: Any) -> Any:
+    """Any library's result, or tuple of results, in NumPy arrays."""
+    import cupy
+
+    if isinstance(result, tuple):
+        return tuple(map(to_host, result))
+    return cupy.asarray(result).get() if hasattr(result, "__cuda_array_interface__") else np.asarray(result)
 
 
 def repair_numba_cuda() -> None:

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.workloads import WORKLOADS, Workload, named, relative_error
+from benchmarks import suites
+from benchmarks.workloads import Workload, relative_error
 
 # By row, then by contender: seconds, or why there is no time.
 Times = dict[str, dict[str, float | str]]
@@ -20,9 +21,7 @@ PEER_TOLERANCE = 1e-3  # peers accumulate in float32
 
 
 def command_line(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("workloads", nargs="*", type=named, default=WORKLOADS, metavar="NAME")
-    parser.add_argument("--size", default="full", choices=("full", "small"))
+    parser = suites.command_line(description)
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw a chart, as .png or .svg (needs matplotlib)")
     return parser
 
@@ -86,7 +85,8 @@ def draw(path: Path, panels: Mapping[str, Times], baseline: Sequence[str], label
         return
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7.5 * len(panels), 6.5), layout="constrained")
+    height = max(6.5, 0.25 * max(map(len, panels.values())))
+    figure = Figure(figsize=(7.5 * len(panels), height), layout="constrained")
     for axes, (title, times) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items()):
         contenders = dict.fromkeys(contender for row in times.values() for contender in row)
         for contender, marker in zip(contenders, "osD^vP*X"):

@@ -1,4 +1,4 @@
-"""Benchmark workloads: one-row kernels written the way guvectorize users write them.
+"""The textbook workloads: one-row kernels written the way guvectorize users write them.
 
 The kernels are plain Python and deliberately untuned. Please keep them so: the
 point is to see what a compiler makes of natural code. Typical use::
@@ -21,7 +21,6 @@ No array is over 64 MiB at the ``full`` size or 131,072 elements at ``small``.
 
 from __future__ import annotations
 
-import argparse
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -275,8 +274,14 @@ def _tridiagonal_reference(lower, diag, upper, rhs):
     return x
 
 
+def outputs(result: Any) -> tuple[Any, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
 def relative_error(result: Any, expected: Any) -> float:
-    """Largest error over largest expected value; inf if shape or NaNs differ."""
+    """Largest error over largest expected value, in the worst output; inf if shape or NaNs differ."""
+    if isinstance(expected, tuple):
+        return max(relative_error(*pair) for pair in zip(result, expected, strict=True))
     got, want = np.asarray(result), np.asarray(expected)
     if got.shape != want.shape or (np.isnan(got) != np.isnan(want)).any():
         return math.inf
@@ -298,8 +303,7 @@ class Workload:
     signature: str  # Numba's notation
     make_inputs: Callable[[np.random.Generator, Shape], Args]
     shapes: Mapping[str, Shape]  # "full" and "small"
-    reference: Callable[..., np.ndarray]
-    output_shape: Callable[[Shape], Shape]
+    reference: Callable[..., np.ndarray] | None = None  # a subclass may find the expected result otherwise
     output_dtype: type = np.float32
     tolerance: float = 1e-5  # the most that `error` may return
 
@@ -315,7 +319,7 @@ class Workload:
         """Seeded arguments for a named size or an explicit shape."""
         return self.make_inputs(np.random.default_rng(seed), self.shape(size))
 
-    def expected(self, args: Args) -> np.ndarray:
+    def expected(self, args: Args) -> Any:
         """The result as NumPy computes it in float64."""
         wide = (a.astype(np.float64) if a.dtype.kind == "f" else a for a in args)
         return self.reference(*wide)
@@ -323,19 +327,8 @@ class Workload:
     def error(self, result: Any, args: Args) -> float:
         return relative_error(result, self.expected(args))
 
-    def bytes_moved(self, size: str | Shape = "full") -> int:
-        """Compulsory traffic: each input read once and the output written once."""
-        read = sum(a.nbytes for a in self.inputs(size))
-        written = math.prod(self.output_shape(self.shape(size)))
-        return read + written * np.dtype(self.output_dtype).itemsize
-
-
-def _same(shape: Shape) -> Shape:
-    return shape
-
-
-def _one_per_row(shape: Shape) -> Shape:
-    return shape[:-1]
+    def output_bytes(self, expected: Any) -> int:
+        return expected.size * np.dtype(self.output_dtype).itemsize
 
 
 def _row_sum(name: str, full: Shape, small: Shape, make_inputs=_one_array) -> Workload:
@@ -347,7 +340,6 @@ def _row_sum(name: str, full: Shape, small: Shape, make_inputs=_one_array) -> Wo
         make_inputs=make_inputs,
         shapes={"full": full, "small": small},
         reference=_row_sum_reference,
-        output_shape=_one_per_row,
         tolerance=1e-4,  # leaves room for float32 partial sums
     )
 
@@ -361,7 +353,6 @@ def _matmul(name: str, full: Shape, small: Shape) -> Workload:
         make_inputs=_two_arrays,
         shapes={"full": full, "small": small},
         reference=np.matmul,
-        output_shape=_same,
     )
 
 
@@ -378,7 +369,6 @@ WORKLOADS: list[Workload] = [
         make_inputs=_saxpy_inputs,
         shapes={"full": (8 * K, K), "small": (128, K)},
         reference=_saxpy_reference,
-        output_shape=_same,
     ),
     Workload(
         name="softmax",
@@ -388,7 +378,6 @@ WORKLOADS: list[Workload] = [
         make_inputs=_one_array,
         shapes={"full": (8 * K, K), "small": (128, K)},
         reference=_softmax_reference,
-        output_shape=_same,
     ),
     Workload(
         name="layernorm",
@@ -398,7 +387,6 @@ WORKLOADS: list[Workload] = [
         make_inputs=_layernorm_inputs,
         shapes={"full": (8 * K, K), "small": (128, K)},
         reference=_layernorm_reference,
-        output_shape=_same,
     ),
     Workload(
         name="nanmean",
@@ -408,7 +396,6 @@ WORKLOADS: list[Workload] = [
         make_inputs=_nanmean_inputs,
         shapes={"full": (16 * K, K), "small": (128, K)},
         reference=_nanmean_reference,
-        output_shape=_one_per_row,
     ),
     Workload(
         name="argmax",
@@ -418,7 +405,6 @@ WORKLOADS: list[Workload] = [
         make_inputs=_one_array,
         shapes={"full": (16 * K, K), "small": (128, K)},
         reference=_argmax_reference,
-        output_shape=_one_per_row,
         output_dtype=np.int64,
         tolerance=0.0,
     ),
@@ -430,7 +416,6 @@ WORKLOADS: list[Workload] = [
         make_inputs=_two_arrays,
         shapes={"full": (2 * M, 3), "small": (32 * K, 3)},
         reference=np.cross,
-        output_shape=_same,
     ),
     _matmul("matmul_4", (256 * K, 4, 4), (4 * K, 4, 4)),
     _matmul("matmul_32", (2 * K, 32, 32), (32, 32, 32)),
@@ -443,7 +428,6 @@ WORKLOADS: list[Workload] = [
         make_inputs=_ewma_inputs,
         shapes={"full": (8 * K, 1000), "small": (128, 1000)},
         reference=_ewma_reference,
-        output_shape=_same,
     ),
     Workload(
         name="moving_mean",
@@ -453,7 +437,6 @@ WORKLOADS: list[Workload] = [
         make_inputs=_moving_mean_inputs,
         shapes={"full": (8 * K, 1000), "small": (128, 1000)},
         reference=_moving_mean_reference,
-        output_shape=_same,
     ),
     Workload(
         name="pairwise_distances",
@@ -463,7 +446,6 @@ WORKLOADS: list[Workload] = [
         make_inputs=_pairwise_inputs,
         shapes={"full": (2000, 1500, 16), "small": (200, 150, 16)},  # (n, m, d)
         reference=_pairwise_reference,
-        output_shape=lambda shape: shape[:2],
     ),
     Workload(
         name="tridiagonal_solve",
@@ -473,14 +455,5 @@ WORKLOADS: list[Workload] = [
         make_inputs=_tridiagonal_inputs,
         shapes={"full": (32 * K, 100), "small": (512, 100)},
         reference=_tridiagonal_reference,
-        output_shape=_same,
     ),
 ]
-
-
-def named(name: str) -> Workload:
-    """Look a workload up, also as the `type` of a command-line argument."""
-    by_name = {workload.name: workload for workload in WORKLOADS}
-    if name not in by_name:
-        raise argparse.ArgumentTypeError(f"no workload is called {name!r}; choose from {', '.join(by_name)}")
-    return by_name[name]

@@ -29,6 +29,11 @@ def log_sum_exp(x, out):
     out[0] = biggest + math.log(total)
 
 
+def array_softmax(x, out):
+    e = np.exp(x - x.max())
+    out[:] = e / e.sum()
+
+
 def neighbour_difference(x, out):
     out[0] = 0
     for i in range(1, len(x)):
@@ -64,6 +69,16 @@ class Traffic(unittest.TestCase):
                 traffic = gauge.measure(guvectorize, workload, size).traffic
                 self.assertLessEqual(traffic, gauge.BUDGETS.get(workload.name, gauge.STREAMING).traffic)
 
+    def test_integer_bins_are_within_their_budgets(self):
+        from benchmarks import gauge, suites
+        from gufunc import guvectorize
+
+        self.assertLessEqual({workload.name for workload in suites.SUITES["everyday"]}, gauge.BUDGETS.keys())
+        for name, shape in ("histogram_long", (1, 2_000_000)), ("allele_counts", (2200, 1000, 2)):
+            cost = gauge.measure(guvectorize, suites.named(name), shape)
+            for field, value, limit in zip(cost._fields, cost, gauge.BUDGETS[name]):
+                self.assertLessEqual(value, limit, f"{field} of {name}")
+
     def check_odd_shapes(self, kernel, layout, reference, limit, extra=lambda length: (), shapes=ODD_SHAPES):
         import cupy
         import softgpu
@@ -86,6 +101,14 @@ class Traffic(unittest.TestCase):
 
     def test_log_sum_exp_on_odd_shapes(self):
         self.check_odd_shapes(log_sum_exp, "(n)->()", lambda x: np.log(np.exp(x).sum(-1)), limit=3)
+
+    def test_a_long_softmax_computes_its_exponentials_again(self):
+        def reference(x):
+            return np.exp(x) / np.exp(x).sum(-1, np.float64, keepdims=True)
+
+        # Three reads and a write. A row that starts inside a sector makes five requests for every four.
+        self.check_odd_shapes(array_softmax, "(n)->(n)", reference, limit=2.05, shapes=[(3, 200_008)])
+        self.check_odd_shapes(array_softmax, "(n)->(n)", reference, limit=2.4, shapes=[(3, 1_000_003)])
 
     def test_neighbour_difference_on_odd_shapes(self):
         self.check_odd_shapes(neighbour_difference, "(n)->(n)", lambda x: np.diff(x, prepend=x[:, :1]), limit=3)
