@@ -15,7 +15,7 @@ test fuzz lint: .venv/installed
 endif
 
 example:
-	$(EXAMPLE_PYTHON) -m examples.quickstart
+	@$(EXAMPLE_PYTHON) -m examples.quickstart
 
 # The suite includes `ruff check` on all code and mypy on the package: see tests/test_lint.py.
 test:

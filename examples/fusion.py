@@ -34,6 +34,7 @@ def main(to_device=np.asarray, to_host=np.asarray):
 
     expected = [1 - np.corrcoef(np.log1p(row) - background, peak)[0, 1] for row in counts]
     np.testing.assert_allclose([distances, to_host(prepared.run())], [expected] * 2, atol=1e-12)
+    print(prepared.explain(source=False), end="\n\n")
     print(f"Spectrum {distances.argmin()} is the closest, found in {prepared.launches} launch; matches NumPy.")
 
 

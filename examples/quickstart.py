@@ -50,9 +50,9 @@ def main():
     numpy_seconds = time.perf_counter() - start
     np.testing.assert_allclose(scores.get() if on_gpu else scores, expected, atol=1e-4)
 
-    print(z_scores.explain(data))
-    print(f"\nScored {readings.size:,} readings on the {'GPU' if on_gpu else 'CPU'}; the result matches NumPy.")
+    print(f"Scored {readings.size:,} readings on the {'GPU' if on_gpu else 'CPU'}; the result matches NumPy.")
     print(f"gufunc: {second * 1e3:.1f} ms (first call: {first:.1f} s).  NumPy: {numpy_seconds * 1e3:.1f} ms.")
+    print(f"\nHow it ran:\n{z_scores.explain(data, source=False)}")
 
 
 if __name__ == "__main__":

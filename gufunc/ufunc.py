@@ -118,9 +118,13 @@ class GeneralizedUFunc:
             return runner(values)
         return self._route(args, keywords)
 
-    def explain(self, *args: Any, **keywords: Any) -> str:
-        """What a call with these arguments would run, and why. Nothing is run, and no array is changed."""
-        return inspect_call(self, args, keywords, lambda call, values: call.explain())
+    def explain(self, *args: Any, source: bool = True, **keywords: Any) -> str:
+        """What a call with these arguments would run, and why. Nothing is run, and no array is changed.
+
+        `source=False` gives a short text without the generated code, and does not compile that code.
+        """
+        source = boolean("source", source)
+        return inspect_call(self, args, keywords, lambda call, values: call.explain(source))
 
     def tune(self, *args: Any, **keywords: Any) -> Any:
         """Times each schedule on these arguments, and returns the fastest for `schedule=`. No array is changed."""

@@ -3,9 +3,13 @@
 import contextlib
 import importlib
 import io
+import os
+import shutil
+import subprocess
+import sys
 import unittest
 
-from tests.support import TARGET, needs, run_python
+from tests.support import ROOT, TARGET, needs
 
 
 def output_of(example):
@@ -20,10 +24,17 @@ def output_of(example):
 
 
 class Examples(unittest.TestCase):
-    def test_quickstart_picks_its_device(self):
+    @unittest.skipUnless(shutil.which("make"), "needs make")
+    def test_make_example_picks_its_device_and_fits_on_a_screen_with_the_result_first(self):
         hidden = {} if TARGET == "cuda" else {"CUDA_VISIBLE_DEVICES": ""}
-        output = run_python("-m", "examples.quickstart", **hidden)
-        self.assertIn(f"on the {'GPU' if TARGET == 'cuda' else 'CPU'}; the result matches NumPy", output)
+        command = ["make", "--no-print-directory", "example", f"PYTHON={sys.executable}"]
+        done = subprocess.run(command, cwd=ROOT, env=os.environ | hidden, capture_output=True, text=True)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        lines = (done.stdout + done.stderr).splitlines()
+        self.assertIn(f"on the {'GPU' if TARGET == 'cuda' else 'CPU'}; the result matches NumPy", lines[0])
+        self.assertRegex(done.stdout, r"launch 1: .* blocks of" if TARGET == "cuda" else r"launch 1: .* tasks? on")
+        self.assertLessEqual(len(lines), 30)
+        self.assertLessEqual(max(map(len, lines)), 120)
 
     def test_moving_statistics_with_gaps(self):
         self.assertIn("matches NumPy", output_of("climate"))

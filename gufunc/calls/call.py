@@ -107,7 +107,7 @@ class Call:
                     found += [] if self.plan().overwritten[position] else [(position, stored)]
         return tuple(found)
 
-    def explain(self) -> str:
+    def explain(self, source: bool) -> str:
         request = self.request
         layout, broadcast, dtypes = request.layout, request.broadcast, list(map(str, request.routine.dtypes))
         sizes = "".join(f", {name} = {size}" for name, size in broadcast.sizes.items() if isinstance(name, str))
@@ -121,7 +121,7 @@ class Call:
                 cast = f", from {operand.dtype} to {carrier.dtype}" if operand.dtype != carrier.dtype else ""
                 where = " to the device" if request.site.cuda and operand.device is None else ""
                 lines.append(f"{layout.role(position)} is copied{where}{cast}")
-        return "\n".join([*lines, self.plan().explain() if broadcast.rows else "nothing runs"])
+        return "\n".join([*lines, self.plan().explain(source) if broadcast.rows else "nothing runs"])
 
     def run(self, values: tuple[Any, ...]) -> Any:
         device = self.request.site.device

@@ -17,11 +17,12 @@ from gufunc.buffers.operand import NUMBERS, WEAK, describe, is_array, is_plain
 from gufunc.calls import masked
 from gufunc.calls.call import packed
 from gufunc.calls.carriers import memory_order
+from gufunc.calls.keywords import boolean
 from gufunc.fusion import aliases, strides, trace
 from gufunc.fusion.aliases import Alias
 from gufunc.fusion.executable import source_node
 from gufunc.fusion.graph import Node
-from gufunc.fusion.prepared import Prepared
+from gufunc.fusion.prepared import Prepared, planned
 from gufunc.fusion.trace import Step
 from gufunc.ufunc import GeneralizedUFunc
 
@@ -71,9 +72,14 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
         """The value, from the arrays as they are now, as an array of their library."""
         return prepare(self, target=target).run()
 
-    def explain(self, *, target: str = "auto") -> str:
-        """The kernels that `compute` runs, what went into each, and the reason for each split."""
-        return prepare(self, target=target).explain()
+    def explain(self, *, target: str = "auto", source: bool = True) -> str:
+        """The kernels that `compute` runs, what went into each, and the reason for each split.
+
+        `source=False` leaves out their code, and does not compile it.
+        """
+        trace.observed().trapped = True
+        executable, _ = planned(*trace.linearise([self._alias.read()]), target)
+        return executable.explain(boolean("source", source))
 
     astype, clip, round = _method(np.astype), _method(np.clip), _method(np.round)
     sum, mean, min, max = _method(np.sum), _method(np.mean), _method(np.min), _method(np.max)

@@ -14,7 +14,7 @@ from gufunc.buffers.operand import Operand, describe
 from gufunc.calls.carriers import Copied, is_addressable
 from gufunc.fusion.arithmetic import copied, node_of, number_type
 from gufunc.fusion.clusters import Clustering
-from gufunc.fusion.explain import describe_kernels
+from gufunc.fusion.explain import describe_kernels, outline_kernels
 from gufunc.fusion.graph import Assembly, Node, Output, Reshape, SourceNode
 from gufunc.fusion.groups import Group, partition
 from gufunc.fusion.kernel_call import KernelCall, Values, plan_call
@@ -51,7 +51,7 @@ class Interpreter:
     def __init__(self, trace: Trace) -> None:
         self.run = trace.interpret
 
-    def explain(self) -> str:
+    def explain(self, source: bool) -> str:
         return "target='python': NumPy runs one operation after another, and each ufunc's kernel runs as Python"
 
 
@@ -73,9 +73,11 @@ class Executable:
     def launches(self) -> int:
         return sum(call.launches for call in self.kernels.values())
 
-    def explain(self) -> str:
+    def explain(self, source: bool) -> str:
         where = f"GPU {self.device}" if self.cuda else "the CPU"
         header = f"{counted(len(self.kernels), 'kernel')} on {where}; launches: {self.launches:,}"
+        if not source:
+            return "\n".join([header, *outline_kernels(self.kernels)])
         return "\n\n".join([header, *describe_kernels(self.kernels, self.results)])
 
     @once

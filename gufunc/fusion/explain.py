@@ -20,15 +20,33 @@ def describe_kernels(kernels: Mapping[Group, KernelCall], results: Sequence[Node
         if call.plan:
             users.setdefault(call.plan, []).append(str(number))
     for plan, numbers in users.items():
-        yield f"the plan of kernel {', '.join(numbers)}\n{plan.explain()}"
+        yield f"the plan of kernel {', '.join(numbers)}\n{plan.explain(source=True)}"
 
 
-def _summary(number: int, group: Group, call: KernelCall, results: Sequence[Node]) -> Iterator[str]:
+def outline_kernels(kernels: Mapping[Group, KernelCall]) -> Iterator[str]:
+    """A few lines on each kernel: its parts, its schedule, what stays serial, and why it ends."""
+    for number, (group, call) in enumerate(kernels.items(), 1):
+        lines = [f"kernel {number}: {_parts(group)}; {_rows(group)}"]
+        lines += call.plan.outline() if call.plan else ["nothing runs"]
+        if group.reason:
+            lines.append(f"split here: {group.reason}")
+        yield "\n  ".join(lines)
+
+
+def _parts(group: Group) -> str:
     parts = sorted(
         (each for cluster in group.members for each in (cluster.apply, *cluster.inlined)), key=lambda a: a.serial
     )
-    yield f"kernel {number}: {', '.join(part.operation.name for part in parts)}"
-    yield f"{counted(math.prod(group.rows), 'row')} of loop shape {group.rows}"
+    return ", ".join(part.operation.name for part in parts)
+
+
+def _rows(group: Group) -> str:
+    return f"{counted(math.prod(group.rows), 'row')} of loop shape {group.rows}"
+
+
+def _summary(number: int, group: Group, call: KernelCall, results: Sequence[Node]) -> Iterator[str]:
+    yield f"kernel {number}: {_parts(group)}"
+    yield _rows(group)
     for cluster in group.members:
         if cluster.reason:
             yield f"{cluster.apply.operation.name} is computed once and kept: it {cluster.reason}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gufunc.buffers.operand import NUMBERS, describe, fingerprint, is_array, is_device_array, is_plain
+from gufunc.calls.keywords import boolean
 from gufunc.calls.overlap import overlap
 from gufunc.fusion.array import LazyArray, plain_view
 from gufunc.fusion.executable import Executable, Interpreter
@@ -52,11 +54,15 @@ class Fused:
         return _packed(traced.returned, run_on(self._name, run, arrays + traced.arrays, len(traced.trace.results)))
 
     def explain(self, *args: Any, **keywords: Any) -> str:
-        """The kernels that this call would run, what went into each, and the reason for each split."""
+        """The kernels that this call would run, what went into each, and the reason for each split.
+
+        `source=False` leaves out their code, unless the function itself can take that keyword in this call.
+        """
+        source = True if _takes_source(self._function, args) else boolean("source", keywords.pop("source", True))
         pattern, arrays = _split(args, keywords)
         traced = self._traced(pattern, arrays)
         executable = executable_for(traced.trace, list(map(plain_view, arrays + traced.arrays)), self._target)
-        return f"{self._name}: {executable.explain()}"
+        return f"{self._name}: {executable.explain(source)}"
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -110,6 +116,17 @@ def fuse(function: Callable[..., Any] | None = None, /, *, target: str = "auto")
     if not callable(function):
         raise TypeError(f"fuse takes a function of arrays, not {function!r}")
     return Fused(function, Options(target).target)
+
+
+def _takes_source(function: Callable[..., Any], args: tuple[Any, ...]) -> bool:
+    """Whether `function(*args, source=...)` has a parameter for that keyword."""
+    try:
+        # A decorator's wrapper takes what it names itself, and passes the rest on.
+        own = inspect.signature(function, follow_wrapped=False)
+        (own if "source" in own.parameters else inspect.signature(function)).bind_partial(*args, source=None)
+    except (TypeError, ValueError):  # the latter for a built-in function without a signature
+        return False
+    return True
 
 
 def _split(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, list[Any]]:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from gufunc.buffers.exchange import Work, exchange, viewed
 from gufunc.buffers.operand import fingerprint, is_plain
+from gufunc.calls.keywords import boolean
 from gufunc.fusion.executable import Executable, Interpreter, plan
 from gufunc.fusion.trace import Step, Trace, linearise
 from gufunc.options import Options
@@ -25,9 +26,7 @@ class Prepared:
     def __init__(self, results: Sequence[Step], target: str, several: bool) -> None:
         self._trace, self._arrays = linearise(results)
         self._several = several
-        with viewed("prepare", self._arrays, (), None) as (views, _):
-            plain = [view.array for view in views]
-            self._executable, self._key = executable_for(self._trace, plain, Options(target).target), fingerprint(plain)
+        self._executable, self._key = planned(self._trace, self._arrays, target)
         self._run = self._executable.run
 
     @property
@@ -40,14 +39,21 @@ class Prepared:
         results = run_on("prepare", self._checked, self._arrays, len(self._trace.results))
         return tuple(results) if self._several else results[0]
 
-    def explain(self) -> str:
-        """The kernels, what went into each, and the reason for each split."""
-        return self._executable.explain()
+    def explain(self, *, source: bool = True) -> str:
+        """The kernels, what went into each, and the reason for each split. `source=False` leaves out their code."""
+        return self._executable.explain(boolean("source", source))
 
     def _checked(self, arrays: Sequence[Any]) -> list[Any]:
         if fingerprint(arrays) != self._key:
             raise ValueError("a source's shape, strides, dtype or flags have changed since prepare(); prepare it again")
         return self._run(arrays)
+
+
+def planned(trace: Trace, arrays: Sequence[Any], target: str) -> tuple[Executable | Interpreter, Hashable]:
+    """The executable for arrays of any library, not yet compiled, and the fingerprint of their views."""
+    with viewed("prepare", arrays, (), None) as (views, _):
+        plain = [view.array for view in views]
+        return executable_for(trace, plain, Options(target).target), fingerprint(plain)
 
 
 def executable_for(trace: Trace, arrays: Sequence[Any], target: str) -> Executable | Interpreter:

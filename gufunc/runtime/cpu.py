@@ -55,7 +55,7 @@ class CpuPlan(CompiledPlan):
             return functools.partial(entry, positions, 0, 1, 0)
         return lambda *frame: workers.share(functools.partial(entry, positions), tasks, most_workers, frame)
 
-    def _launches(self) -> list[str]:
+    def _launches(self, compiled: bool) -> list[str]:
         texts = [f"{counted(n, 'task')} on {counted(min(n, self.most_workers), 'thread')}" for n in self.blocks]
         if self._is_dynamic and min(self.blocks[0], self.most_workers) > 1:
             texts[0] += ", or on one if they prove quick"

@@ -49,19 +49,22 @@ class CudaPlan(CompiledPlan):
         halves = {var.name for var in self.arrangement.program.parameters if is_half(var.dtype)}
         return _with_halves(run, [name in halves for name in self.operands]) if halves else run
 
-    def _launches(self) -> list[str]:
-        driver, lines = devices.cupy().cuda.driver, []
-        for kernel, blocks, function in zip(self.kernels, self.blocks, self.listing.functions):
-            registers, shared, local = (
-                driver.funcGetAttribute(getattr(driver, f"CU_FUNC_ATTRIBUTE_{name}"), kernel.ptr)
-                for name in ("NUM_REGS", "SHARED_SIZE_BYTES", "LOCAL_SIZE_BYTES")
-            )
-            memory = [
-                f"{size:,} bytes of {kind} memory" for kind, size in (("shared", shared), ("local", local)) if size
-            ]
-            shape = f"{counted(blocks, 'block')} of {counted(function.threads, 'thread')}"
-            lines.append(", ".join([shape, counted(registers, "register"), *memory]))
-        return lines
+    def _launches(self, compiled: bool) -> list[str]:
+        shapes = [
+            f"{counted(blocks, 'block')} of {counted(function.threads, 'thread')}"
+            for blocks, function in zip(self.blocks, self.listing.functions)
+        ]
+        return [f"{shape}, {_resources(kernel)}" for shape, kernel in zip(shapes, self.kernels)] if compiled else shapes
+
+
+def _resources(kernel: Any) -> str:
+    driver = devices.cupy().cuda.driver
+    registers, shared, local = (
+        driver.funcGetAttribute(getattr(driver, f"CU_FUNC_ATTRIBUTE_{name}"), kernel.ptr)
+        for name in ("NUM_REGS", "SHARED_SIZE_BYTES", "LOCAL_SIZE_BYTES")
+    )
+    memory = [f"{size:,} bytes of {kind} memory" for kind, size in (("shared", shared), ("local", local)) if size]
+    return ", ".join([counted(registers, "register"), *memory])
 
 
 @functools.cache

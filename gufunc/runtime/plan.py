@@ -48,7 +48,12 @@ class Plan(abc.ABC):
     def _runner(self) -> Callable[..., object]: ...
 
     @abc.abstractmethod
-    def explain(self) -> str: ...
+    def explain(self, source: bool) -> str:
+        """Without `source` it is short, and compiles nothing."""
+
+    def outline(self) -> list[str]:
+        """Shorter still, for one kernel of many: the schedule, and what stays serial."""
+        return self.explain(source=False).splitlines()
 
 
 class CompiledPlan(Plan):
@@ -88,19 +93,30 @@ class CompiledPlan(Plan):
         frame = [*self.operands, *self.workspaces, *errors, *self.constants, PRINTER.name]
         return [[frame.index(argument.name) for argument in function.arguments] for function in self.listing.functions]
 
-    def explain(self) -> str:
+    def explain(self, source: bool) -> str:
+        from gufunc.schedule.notes import condensed  # like the compiler's stages, it is imported late
+
+        lines = self._schedule()
+        lines += self.arrangement.notes if source else condensed(self.arrangement.notes)
+        lines += [f"launch {k + 1}: {text}" for k, text in enumerate(self._launches(compiled=source))]
+        if self.workspaces:
+            lines.append(f"workspace: {sum(self.workspaces.values()):,} bytes")
+        return "\n".join([*lines, "", self.listing.source] if source else lines)
+
+    def outline(self) -> list[str]:
+        from gufunc.schedule.notes import on_serial_loops
+
+        return "\n".join([*self._schedule(), *on_serial_loops(self.arrangement.notes)]).splitlines()
+
+    def _schedule(self) -> list[str]:
         lines = [f"schedule: {self.arrangement.schedule}"]
         if self.row:
             lines += ["Numba compiles the kernel whole, and each row runs serially, because:", self.row.reason]
-        lines += self.arrangement.notes
-        lines += [f"launch {k + 1}: {text}" for k, text in enumerate(self._launches())]
-        if self.workspaces:
-            lines.append(f"workspace: {sum(self.workspaces.values()):,} bytes")
-        return "\n".join([*lines, "", self.listing.source])
+        return lines
 
     @abc.abstractmethod
-    def _launches(self) -> list[str]:
-        """A description of each."""
+    def _launches(self, compiled: bool) -> list[str]:
+        """A description of each. `compiled` adds what only the machine code can tell."""
 
     def _value(self, value: Expr) -> int:
         return int(evaluate(value, self.arrangement.values))

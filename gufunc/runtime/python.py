@@ -26,7 +26,7 @@ class PythonPlan(Plan):
     def _runner(self) -> Callable[..., object]:
         return self._rows
 
-    def explain(self) -> str:
+    def explain(self, source: bool) -> str:
         return "schedule: plain Python, one row after another, with NumPy's scalar types"
 
     def _rows(self, *arrays: Any) -> None:

@@ -44,11 +44,14 @@ class SizedPlan(Plan):
     def _runner(self) -> Callable[..., object]:
         return lambda *arrays: self._plan(self._largest(arrays)).run(*arrays)
 
-    def explain(self) -> str:
+    def explain(self, source: bool) -> str:
         note = (
             f"scratch sizes follow the values of {', '.join(self._loaded)}; this is the plan where they are {EXAMPLE}"
         )
-        return f"{note}\n{self._plan(()).explain()}"
+        return f"{note}\n{self._plan(()).explain(source)}"
+
+    def outline(self) -> list[str]:
+        return self._plan(()).outline()
 
     def _largest(self, arrays: Sequence[Any]) -> tuple[int, ...]:
         variables = {size(name).name: value for name, value in self.geometry.sizes}

@@ -12,10 +12,24 @@ from gufunc.ir.nodes import For, Line, Op, While
 from gufunc.schedule.prepare import PreparedKernel
 
 _ARITHMETIC = ops.ARITHMETIC | ops.MATH
+_IN_FLOAT64 = "float64 arithmetic on float32 data"
 
 
 def notes(kernel: PreparedKernel) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*_verdicts(kernel), *_double_precision(kernel)]))
+
+
+def condensed(full: tuple[str, ...]) -> list[str]:
+    """The same notes, with one for all the lines that compute in float64."""
+    alike = [note for note in full if note.endswith(_IN_FLOAT64)]
+    kept = [note for note in full if note not in alike[1:]]
+    if len(alike) > 1:
+        kept[kept.index(alike[0])] += f" (the first of {len(alike)} such lines)"
+    return kept
+
+
+def on_serial_loops(full: tuple[str, ...]) -> list[str]:
+    return [note for note in full if ": serial" in note]
 
 
 def _verdicts(kernel: PreparedKernel) -> Iterator[str]:
@@ -57,7 +71,7 @@ def _double_precision(kernel: PreparedKernel) -> Iterator[str]:
         parts = (part for value in walk.operands(statement) for part in walk.subexpressions(value))
         if any(isinstance(part, Op) and part.name in _ARITHMETIC and part.dtype == np.float64 for part in parts):
             lines[statement.line] = None
-    yield from (f"{_place(line)}: float64 arithmetic on float32 data" for line in lines)
+    yield from (f"{_place(line)}: {_IN_FLOAT64}" for line in lines)
     if lines:
         yield "to compute in float32, write constants as np.float32(...) or pass weak_scalars=True"
 

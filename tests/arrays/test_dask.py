@@ -33,6 +33,12 @@ class Lazy(Case):
         self.assertIs(type(got._meta), type(placed(np.zeros(1))))
         self.same(fetched(got.compute(scheduler="threads")), want)
 
+    def test_what_a_pickled_graph_names_stays_where_0_1_0_had_it(self):
+        run_chunk = pickle.loads(b"cgufunc.arrays.dask\n_run_chunk\n.")
+        keywords = pickle.loads(b"cgufunc.calls.keywords\nKeywords\n.")
+        x = data(4, 3)
+        self.same(fetched(run_chunk(scale, keywords(), {1: 2}, placed(x))[0]), 2 * x)
+
     def test_arrays_and_numbers_beside_a_dask_array(self):
         x = data(8, 3)
         self.computes(dot(x, lazy(x, (4, 3))), np.vecdot(x, x))

@@ -26,7 +26,7 @@ BUILDER = """
 UFUNC = """
     check(*args, rows=None, **keywords)
     defvjp(rule)
-    explain(*args, **keywords)
+    explain(*args, source=True, **keywords)
     tune(*args, **keywords)
     identity; nargs; nin; nout; ntypes; signature; types
 """
@@ -39,7 +39,7 @@ ELEMENTWISE = """
 """
 LAZY = """
     compute(*, target='auto')
-    explain(*, target='auto')
+    explain(*, target='auto', source=True)
     reshape(shape, /, *more)
     transpose(*axes)
     conj(); copy(); ravel()
@@ -49,7 +49,7 @@ LAZY = """
     T; dtype; imag; ndim; real; shape; size
 """
 FUSED = "explain(*args, **keywords)"
-PREPARED = "explain(); launches; run()"
+PREPARED = "explain(*, source=True); launches; run()"
 
 OPTIONS = {"target": "cpu", "cache": True, "strict": False, "fastmath": False, "weak_scalars": False}
 OPTIONS |= {"boundscheck": False, "forceobj": False, "identity": None}
