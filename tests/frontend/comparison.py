@@ -3,8 +3,8 @@
 import ast
 import cmath
 import functools
-import itertools
 import importlib
+import itertools
 import math
 import operator
 import re
@@ -18,6 +18,8 @@ from gufunc.errors import CompileError
 from gufunc.frontend import Interface, Parameter, capture
 from gufunc.frontend.lower import lower
 from gufunc.ir.interpret import UndefinedBehaviour, interpret
+from gufunc.ir.passes import Dialect
+from gufunc.ir.verify import verify
 from tests.frontend import diets
 from tests.frontend.diets import OPERANDS
 from tests.support import build, define, missing
@@ -145,7 +147,9 @@ def lowered(text, row, boundscheck=False):
     cores = {name: tuple(OPERANDS[name][0]) for name in row}
     inputs = [Parameter(row[name].dtype, core, scalar=not core, weak=name == "i") for name, core in cores.items()]
     outputs = Parameter(np.dtype(np.int64), ("room",)), Parameter(np.dtype(np.complex128), ("room",))
-    return lower(_captured(text, tuple(row)), Interface(tuple(inputs), outputs, boundscheck=boundscheck))
+    kernel = lower(_captured(text, tuple(row)), Interface(tuple(inputs), outputs, boundscheck=boundscheck))
+    verify(kernel, Dialect.LOWERED)
+    return kernel
 
 
 def interpreted(text, rows, boundscheck=False):

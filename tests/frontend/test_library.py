@@ -24,6 +24,7 @@ NOT_COMPARED = {print, *(key for key in FUNCTIONS if isinstance(key, str) and ke
 
 @cpu_only
 @needs("scipy")
+@unittest.skipIf(np.lib.NumpyVersion(np.__version__) < "2.4.0", "kernels follow NumPy 2.4 where versions disagree")
 class AgainstNumPy(unittest.TestCase):
     """Has a test for each group of the table."""
 
