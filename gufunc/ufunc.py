@@ -14,7 +14,7 @@ from gufunc.buffers import foreign, jax_arrays
 from gufunc.buffers.exchange import Work, exchange, viewed
 from gufunc.buffers.operand import fingerprint, is_array, is_plain
 from gufunc.calls import masked
-from gufunc.calls.call import Call, packed, unpacked
+from gufunc.calls.call import ResolvedCall, packed, unpacked
 from gufunc.calls.dispatcher import Dispatcher, shared
 from gufunc.calls.keywords import DEFAULTS, Arguments, boolean, parse_keywords, quick_key, split_operands
 from gufunc.calls.layout import Layout
@@ -244,7 +244,7 @@ def call_with(ufunc: GeneralizedUFunc, arguments: Arguments) -> Any:
 
 
 def inspect_call(
-    ufunc: GeneralizedUFunc, args: tuple[Any, ...], keywords: dict[str, Any], ask: Callable[[Call, Any], Any]
+    ufunc: GeneralizedUFunc, args: tuple[Any, ...], keywords: dict[str, Any], ask: Callable[[ResolvedCall, Any], Any]
 ) -> Any:
     """What `ask` says of the call that these arguments would make, and of their plain views."""
     inputs, outs = ufunc._dispatcher.checked(split_operands, args, keywords.pop("out", None))
@@ -253,7 +253,7 @@ def inspect_call(
     return _examine(ufunc, read_arguments(ufunc, inputs, outs, keywords), ask)
 
 
-def _examine(ufunc: GeneralizedUFunc, arguments: Arguments, ask: Callable[[Call, Any], Any]) -> Any:
+def _examine(ufunc: GeneralizedUFunc, arguments: Arguments, ask: Callable[[ResolvedCall, Any], Any]) -> Any:
     inputs, outs, keywords, stream, *_ = arguments
     with viewed(ufunc.__name__, inputs, outs, stream) as (views, _):
         values = tuple(view.array for view in views)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gufunc.buffers import foreign, graphs, jax_arrays, streams, tensors
-from gufunc.buffers.foreign import View
+from gufunc.buffers.foreign import PlainView
 from gufunc.buffers.operand import is_device_array
 from gufunc.runtime import require_cuda
 
@@ -58,14 +58,14 @@ def exchange(
 
 
 @contextlib.contextmanager
-def viewed(name: str, inputs: Sequence[Any], outs: Sequence[Any], stream: Any) -> Iterator[tuple[list[View], Any]]:
+def viewed(name: str, inputs: Sequence[Any], outs: Sequence[Any], stream: Any) -> Iterator[tuple[list[PlainView], Any]]:
     """A view of each operand, and the stream that is current while they are in use, if a device is involved."""
     for index, out in enumerate(outs):
         if not (out is None or hasattr(out, "__dlpack__") or foreign.is_on_device(out)) or isinstance(out, np.generic):
             raise TypeError(f"{name}: output {index} must be an array, not {type(out).__name__}")
 
-    def views(before: Any) -> list[View]:
-        given = [View(None) if out is None else foreign.view(out, before) for out in outs]
+    def views(before: Any) -> list[PlainView]:
+        given = [PlainView(None) if out is None else foreign.view(out, before) for out in outs]
         return [foreign.view(value, before) for value in inputs] + given
 
     first = next(filter(foreign.is_on_device, (*inputs, *outs)), None)

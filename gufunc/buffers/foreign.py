@@ -16,7 +16,7 @@ from gufunc.buffers.protocol import wrapping_input
 _DLPACK_CUDA = (2, 13)  # device and managed memory
 
 
-class View(NamedTuple):
+class PlainView(NamedTuple):
     """A plain argument that stands for the caller's."""
 
     array: Any
@@ -61,26 +61,26 @@ def host_view(value: Any) -> Any:
     return array
 
 
-def view(value: Any, current: Any) -> View:
+def view(value: Any, current: Any) -> PlainView:
     """`current` is the stream that was current when the call began."""
     if tensors.is_tensor(value):
         producer = streams.as_stream(tensors.current_stream(value)) if value.is_cuda else None
-        return View(tensors.view(value), tensors.is_copied_by_view(value), producer)
+        return PlainView(tensors.view(value), tensors.is_copied_by_view(value), producer)
     if not is_on_device(value):
-        return View(host_view(value))
+        return PlainView(host_view(value))
     if is_device_array(value):
-        return View(value if is_plain(value) else value.view(type=cupy().ndarray), False, current)
+        return PlainView(value if is_plain(value) else value.view(type=cupy().ndarray), False, current)
     if hasattr(value, "__dlpack__") and not _is_numba(value):
         of_jax = jax_arrays.is_jax_array(value)
         with cupy().cuda.Device(device_number(value)):
-            return View(cupy().from_dlpack(jax_arrays.gathered(value) if of_jax else value), of_jax)
+            return PlainView(cupy().from_dlpack(jax_arrays.gathered(value) if of_jax else value), of_jax)
     interface = value.__cuda_array_interface__
     if interface.get("mask") is not None:
         raise TypeError("a masked device array is not supported; fill it first")
     # For other libraries None says that no work is pending, but Numba gives it for its default stream.
     producer = interface.get("stream") or (streams.LEGACY if _is_numba(value) else None)
     array = _from_interface(interface, value)
-    return View(array, bool(interface["data"][1]), None if producer is None else streams.as_stream(producer))
+    return PlainView(array, bool(interface["data"][1]), None if producer is None else streams.as_stream(producer))
 
 
 def wrapper(inputs: Sequence[Any], outs: Sequence[Any], stream: Any, subok: bool) -> Callable[[Any, Any], Any]:

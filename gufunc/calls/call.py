@@ -20,7 +20,7 @@ from gufunc.calls.keywords import Keywords
 from gufunc.calls.layout import Layout
 from gufunc.calls.orders import output_order
 from gufunc.calls.overlap import overlap, overlaps_itself
-from gufunc.calls.targets import Site
+from gufunc.calls.targets import Location
 from gufunc.runtime import Plan, Routine
 from gufunc.schedule.geometry import Geometry, Placement
 
@@ -35,7 +35,7 @@ class Request:
     operands: tuple[Operand | None, ...]
     broadcast: Broadcast
     keywords: Keywords
-    site: Site
+    location: Location
 
     @cached_property
     def written(self) -> tuple[int, ...]:
@@ -45,7 +45,7 @@ class Request:
     def downloads(self) -> bool:
         """Whether something that the kernel writes goes to the host, so that a call on a GPU ends with a wait."""
         operands, shapes = self.operands, [axes.shape for axes in self.broadcast.operands]
-        return any((operands[k] or self.site).device is None and 0 not in shapes[k] for k in self.written)
+        return any((operands[k] or self.location).device is None and 0 not in shapes[k] for k in self.written)
 
     def check_writes(self) -> None:
         for position in self.written:
@@ -63,7 +63,7 @@ class Request:
                 raise TypeError(f"{subject} would need a cast from {operand.dtype}; pass an array of {dtype}")
 
 
-class Call:
+class ResolvedCall:
     """Runs every call that fits one request. The inputs in `copied` overlap an output, and so are copied first."""
 
     def __init__(self, request: Request, copied: frozenset[int] = frozenset()) -> None:
@@ -72,7 +72,7 @@ class Call:
         self.carriers = tuple(self._carrier(k, k in copied) for k in range(len(request.operands)))
         self.pairs = () if copied else tuple(self._pairs_that_may_overlap())
         self._plans: dict[int | None, Plan] = {}
-        self._separated: dict[frozenset[int], Call] = {}
+        self._separated: dict[frozenset[int], ResolvedCall] = {}
 
     @cached_property
     def geometry(self) -> Geometry:
@@ -82,8 +82,8 @@ class Call:
         return Geometry(broadcast.loop_shape, sizes, tuple(placements))
 
     def device(self) -> int | None:
-        site = self.request.site
-        return cupy().cuda.runtime.getDevice() if site.cuda and site.device is None else site.device
+        location = self.request.location
+        return cupy().cuda.runtime.getDevice() if location.cuda and location.device is None else location.device
 
     def plan(self) -> Plan:
         device, keywords = self.device(), self.request.keywords
@@ -114,26 +114,26 @@ class Call:
         lines = [
             f"{request.name} {layout.text}: ({', '.join(dtypes[: self.nin])}) -> ({', '.join(dtypes[self.nin :])})",
             f"{broadcast.rows:,} rows of loop shape {broadcast.loop_shape}{sizes}",
-            f"runs on {'the GPU' if request.site.cuda else 'the CPU'}: {request.site.reason}",
+            f"runs on {'the GPU' if request.location.cuda else 'the CPU'}: {request.location.reason}",
         ]
         for position, (operand, carrier) in enumerate(zip(request.operands, self.carriers)):
             if isinstance(carrier, Copied | Spanned) and operand is not None:
                 cast = f", from {operand.dtype} to {carrier.dtype}" if operand.dtype != carrier.dtype else ""
-                where = " to the device" if request.site.cuda and operand.device is None else ""
+                where = " to the device" if request.location.cuda and operand.device is None else ""
                 lines.append(f"{layout.role(position)} is copied{where}{cast}")
         return "\n".join([*lines, self.plan().explain(source) if broadcast.rows else "nothing runs"])
 
     def run(self, values: tuple[Any, ...]) -> Any:
-        device = self.request.site.device
+        device = self.request.location.device
         if device is not None and device != cupy().cuda.runtime.getDevice():
             with cupy().cuda.Device(device):
                 return self.run(values)
         if self.pairs and (copied := self.inputs_to_copy(values)):
             if copied not in self._separated:
-                self._separated[copied] = Call(self.request, copied)
+                self._separated[copied] = ResolvedCall(self.request, copied)
             return self._separated[copied].run(values)
         values += (None,) * (len(self.carriers) - len(values))
-        with graphs.replayable() if self.request.site.cuda else contextlib.nullcontext():
+        with graphs.replayable() if self.request.location.cuda else contextlib.nullcontext():
             return self.finish(values, self.start(values))
 
     def start(self, values: tuple[Any, ...]) -> tuple[Sequence[Any], Sequence[bool]]:
@@ -192,21 +192,22 @@ class Call:
         ]
 
     def _carrier(self, position: int, copied: bool) -> Carrier:
-        request, site = self.request, self.request.site
+        request, location = self.request, self.request.location
         operand, dtype = request.operands[position], request.routine.dtypes[position]
         if operand is None:
             inputs = [operand for operand in request.operands[: self.nin] if operand is not None]
             order = output_order(request.layout, request.broadcast, inputs, position, request.keywords.order)
-            return Fresh(request.broadcast.operands[position].shape, dtype, order, site.cuda, site.device is not None)
+            shape = request.broadcast.operands[position].shape
+            return Fresh(shape, dtype, order, location.cuda, location.device is not None)
         single = operand.device is None and not operand.shape and not request.layout.operands[position]
         if single and position not in request.written and (dtype.kind in "biufc" or dtype.name == "bfloat16"):
             return ByValue(dtype)
-        in_reach = (operand.device is not None) == site.cuda and not operand.number and is_addressable(operand)
+        in_reach = (operand.device is not None) == location.cuda and not operand.number and is_addressable(operand)
         if in_reach and operand.dtype == dtype and not copied:
             return Carrier(operand.strides, operand.alignment)
         if is_windowed(operand):
-            return Spanned(operand, dtype, site.cuda)
-        return Copied(operand, dtype, site.cuda, request.downloads)
+            return Spanned(operand, dtype, location.cuda)
+        return Copied(operand, dtype, location.cuda, request.downloads)
 
     def _placement(self, carrier: Carrier, axes: Axes, dtype: np.dtype) -> Placement:
         def stride(axis: int | None) -> int:

@@ -15,7 +15,7 @@ from numpy.exceptions import AxisError
 
 from gufunc.buffers.operand import Operand, describe, fingerprint
 from gufunc.calls.broadcast import match_shapes
-from gufunc.calls.call import Call, Request
+from gufunc.calls.call import Request, ResolvedCall
 from gufunc.calls.keywords import DEFAULTS, Keywords
 from gufunc.calls.layout import Layout
 from gufunc.calls.numbers import PrivateCopies, changed_numbers
@@ -23,7 +23,7 @@ from gufunc.calls.overloads import check_casts, choose, infer
 from gufunc.calls.pieces import needs_pieces, run_in_pieces
 from gufunc.calls.shortcuts import Runner, runner_for
 from gufunc.calls.signatures import Overload
-from gufunc.calls.targets import choose_site, device_of
+from gufunc.calls.targets import choose_location, device_of
 from gufunc.frontend import Captured, capture
 from gufunc.frontend.interface import Interface
 from gufunc.options import Options
@@ -78,21 +78,23 @@ class Dispatcher:
             self._remember(alias, runner)
         return runner(values)
 
-    def call_on(self, values: tuple[Any, ...], keywords: Keywords, stream: bool) -> tuple[Call, tuple[Any, ...]]:
+    def call_on(
+        self, values: tuple[Any, ...], keywords: Keywords, stream: bool
+    ) -> tuple[ResolvedCall, tuple[Any, ...]]:
         """The call, and the values to run it on."""
         if copies := self._private_copies(values, keywords):
             values, keywords = copies.of(values), copies.keywords
         return self.call(values, keywords, stream), values
 
-    def call(self, values: Sequence[Any], keywords: Keywords, stream: bool = False) -> Call:
+    def call(self, values: Sequence[Any], keywords: Keywords, stream: bool = False) -> ResolvedCall:
         request = self.request(self.described(values), keywords, stream)
-        call = Call(self._with_aligned_records(request) if request.site.cuda else request)
+        call = ResolvedCall(self._with_aligned_records(request) if request.location.cuda else request)
         if wider := call.wider_outputs():
             key = call.request.routine, wider
             if key not in self._widened:
                 self._widened[key] = call.request.routine.widened(dict(wider))
             if routine := self._widened[key]:
-                return Call(dataclasses.replace(call.request, routine=routine))
+                return ResolvedCall(dataclasses.replace(call.request, routine=routine))
         return call
 
     def written_inputs(self, values: Sequence[Any], keywords: Keywords) -> frozenset[int]:
@@ -109,8 +111,8 @@ class Dispatcher:
             device = device_of(self.layout, operands, self.options)
             routine = self.routine_for(operands, keywords)
             broadcast = match_shapes(self.layout, [None if op is None else op.shape for op in operands], keywords)
-            site = choose_site(self.options, routine, broadcast, device, stream)
-            request = Request(self.name, self.layout, routine, operands, broadcast, keywords, site)
+            location = choose_location(self.options, routine, broadcast, device, stream)
+            request = Request(self.name, self.layout, routine, operands, broadcast, keywords, location)
             request.check_writes()
         except (TypeError, ValueError) as error:
             raise self.in_context(error) from error.__cause__
@@ -221,7 +223,7 @@ def _aligned(dtype: np.dtype) -> np.dtype:
 
 
 def _forget_runners() -> None:
-    """A forked child cannot use its parent's GPU, so each call must choose its site again."""
+    """A forked child cannot use its parent's GPU, so each call must choose its location again."""
     for dispatcher in _dispatchers:
         dispatcher.runners.clear()
 

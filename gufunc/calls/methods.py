@@ -156,7 +156,7 @@ def call_where(scalar: Dispatcher, values: tuple[Any, ...], where: Any, keywords
     mask = boolean_mask(where)
     request = scalar.call(values, keywords).request
     shape = np.broadcast_shapes(request.broadcast.loop_shape, mask.shape)
-    xp = cupy() if request.site.device is not None or is_device_array(mask) else np
+    xp = cupy() if request.location.device is not None or is_device_array(mask) else np
     if out is not None and out.shape != shape:
         raise ValueError(f"{scalar.name}: out has shape {out.shape}, but the result has shape {shape}")
     result = xp.zeros(shape, request.routine.dtypes[-1]) if out is None else out

@@ -14,7 +14,7 @@ from gufunc.buffers import graphs, streams
 from gufunc.buffers.memory import cupy
 from gufunc.buffers.operand import describe, fingerprint
 from gufunc.calls.broadcast import match_shapes
-from gufunc.calls.call import Call, packed
+from gufunc.calls.call import ResolvedCall, packed
 from gufunc.calls.carriers import Copied, Fresh
 from gufunc.interrupts import load_module
 
@@ -35,25 +35,25 @@ class Cut(NamedTuple):
     slots: int = 1
 
 
-def needs_pieces(call: Call) -> bool:
+def needs_pieces(call: ResolvedCall) -> bool:
     """Whether the host data that goes to the device and comes back is more than one piece."""
-    size = sum(_bytes(call, position) for position in _travellers(call)) if call.request.site.cuda else 0
+    size = sum(_bytes(call, position) for position in _travellers(call)) if call.request.location.cuda else 0
     return size > PIECE_BYTES or (size > SMALL_BYTES and size > USABLE_SHARE * _free_bytes(call))
 
 
-def run_in_pieces(call: Call, values: tuple[Any, ...], progress: bool = False) -> Any:
+def run_in_pieces(call: ResolvedCall, values: tuple[Any, ...], progress: bool = False) -> Any:
     request = call.request
     if not request.broadcast.rows:
         return call.run(values)
-    with streams.running_on(call.device(), None) if request.site.cuda else contextlib.nullcontext():
-        cut = _device_cut(call) if request.site.cuda else _host_cut(call)
+    with streams.running_on(call.device(), None) if request.location.cuda else contextlib.nullcontext():
+        cut = _device_cut(call) if request.location.cuda else _host_cut(call)
         copied = call.inputs_to_copy(values)
         arrays = [value.copy(order="K") if position in copied else value for position, value in enumerate(values)]
         arrays += [None] * (len(call.carriers) - len(arrays))
         fresh = {k: carrier for k, carrier in enumerate(call.carriers) if isinstance(carrier, Fresh)}
         for position, carrier in fresh.items():
             arrays[position] = carrier.result_of_zeros()
-        if request.site.cuda:
+        if request.location.cuda:
             _send_shared(call, cut, arrays)
         with _counter(call, progress) as count:
             _run(call, cut, arrays, count)
@@ -61,9 +61,9 @@ def run_in_pieces(call: Call, values: tuple[Any, ...], progress: bool = False) -
     return packed([array[()] if k in fresh and not (fresh[k].stays or array.ndim) else array for k, array in outputs])
 
 
-def _run(call: Call, cut: Cut, arrays: list[Any], count: Callable[[int], Any]) -> None:
-    calls: dict[Any, Call] = {}
-    pending: list[tuple[Any, Call, tuple[Any, ...], Any]] = []
+def _run(call: ResolvedCall, cut: Cut, arrays: list[Any], count: Callable[[int], Any]) -> None:
+    calls: dict[Any, ResolvedCall] = {}
+    pending: list[tuple[Any, ResolvedCall, tuple[Any, ...], Any]] = []
 
     def finish(keep: int) -> None:
         while len(pending) > keep:
@@ -83,10 +83,10 @@ def _run(call: Call, cut: Cut, arrays: list[Any], count: Callable[[int], Any]) -
         finish(0)
 
 
-def _call_on(whole: Call, values: tuple[Any, ...]) -> Call:
+def _call_on(whole: ResolvedCall, values: tuple[Any, ...]) -> ResolvedCall:
     request, operands = whole.request, tuple(map(describe, values))
     broadcast = match_shapes(request.layout, [operand.shape for operand in operands], request.keywords)
-    return Call(dataclasses.replace(request, operands=operands, broadcast=broadcast))
+    return ResolvedCall(dataclasses.replace(request, operands=operands, broadcast=broadcast))
 
 
 def _indices(loop_shape: tuple[int, ...], cut: Cut) -> Iterator[tuple[slice, ...]]:
@@ -96,12 +96,12 @@ def _indices(loop_shape: tuple[int, ...], cut: Cut) -> Iterator[tuple[slice, ...
     return itertools.product(*ranges)
 
 
-def _piece(call: Call, position: int, array: Any, index: tuple[slice, ...]) -> Any:
+def _piece(call: ResolvedCall, position: int, array: Any, index: tuple[slice, ...]) -> Any:
     cuts = {axis: index[depth] for depth, axis in _loop_axes(call, position).items() if depth < len(index)}
     return array[tuple(cuts.get(axis, slice(None)) for axis in range(array.ndim))] if cuts else array
 
 
-def _loop_axes(call: Call, position: int) -> dict[int, int]:
+def _loop_axes(call: ResolvedCall, position: int) -> dict[int, int]:
     """For each loop dimension that an operand has at full length, its axis."""
     broadcast = call.request.broadcast
     axes = broadcast.operands[position]
@@ -109,7 +109,7 @@ def _loop_axes(call: Call, position: int) -> dict[int, int]:
     return {depth: axis for depth, axis in numbered if axes.shape[axis] > 1}
 
 
-def _travellers(call: Call) -> list[int]:
+def _travellers(call: ResolvedCall) -> list[int]:
     """The operands that lie on the host, or will."""
     return [
         position
@@ -118,7 +118,7 @@ def _travellers(call: Call) -> list[int]:
     ]
 
 
-def _bytes(call: Call, position: int, depth: int = -1) -> int:
+def _bytes(call: ResolvedCall, position: int, depth: int = -1) -> int:
     """Those of one operand, at one index of each loop dimension up to `depth`."""
     fixed = [axis for at, axis in _loop_axes(call, position).items() if at <= depth]
     shape, strides = call.request.broadcast.operands[position].shape, call.carriers[position].strides
@@ -126,17 +126,17 @@ def _bytes(call: Call, position: int, depth: int = -1) -> int:
     return math.prod(lengths) * call.request.routine.dtypes[position].itemsize
 
 
-def _is_shared(call: Call, position: int, depth: int) -> bool:
+def _is_shared(call: ResolvedCall, position: int, depth: int) -> bool:
     """Whether every piece reads the same elements of an input."""
     return position not in call.request.written and _bytes(call, position, depth) == _bytes(call, position)
 
 
-def _free_bytes(call: Call) -> int:
+def _free_bytes(call: ResolvedCall) -> int:
     with cupy().cuda.Device(call.device()):
         return cupy().cuda.runtime.memGetInfo()[0] + cupy().get_default_memory_pool().free_bytes()
 
 
-def _device_cut(call: Call) -> Cut:
+def _device_cut(call: ResolvedCall) -> Cut:
     loop_shape, travellers = call.request.broadcast.loop_shape, _travellers(call)
     free = _free_bytes(call)
     last = max(len(loop_shape) - 1, 0)
@@ -155,7 +155,7 @@ def _device_cut(call: Call) -> Cut:
     return Cut(last, 1, SLOTS if shared + SLOTS * each <= USABLE_SHARE * free else 1)
 
 
-def _host_cut(call: Call) -> Cut:
+def _host_cut(call: ResolvedCall) -> Cut:
     loop_shape, travellers = call.request.broadcast.loop_shape, _travellers(call)
     total = sum(_bytes(call, position) for position in travellers)
     room = min(PIECE_BYTES, max(total // PROGRESS_STEPS, SMALL_BYTES))
@@ -166,7 +166,7 @@ def _host_cut(call: Call) -> Cut:
     return Cut(max(len(loop_shape) - 1, 0), 1)
 
 
-def _send_shared(call: Call, cut: Cut, arrays: list[Any]) -> None:
+def _send_shared(call: ResolvedCall, cut: Cut, arrays: list[Any]) -> None:
     """Replaces each host input that all pieces share by a copy on the device."""
     for position in _travellers(call):
         if _is_shared(call, position, cut.depth):
@@ -177,10 +177,10 @@ def _send_shared(call: Call, cut: Cut, arrays: list[Any]) -> None:
 
 
 @contextlib.contextmanager
-def _lanes(call: Call, count: int) -> Iterator[list[Any]]:
+def _lanes(call: ResolvedCall, count: int) -> Iterator[list[Any]]:
     """For each piece in flight, what puts it on a stream that follows the caller's and is followed by it."""
     # Work on other streams would run at once, and be missing from a graph that is being captured.
-    if not call.request.site.cuda or count == 1 or graphs.is_capturing(cupy().cuda.get_current_stream()):
+    if not call.request.location.cuda or count == 1 or graphs.is_capturing(cupy().cuda.get_current_stream()):
         yield [contextlib.nullcontext]
         return
     current, lanes = cupy().cuda.get_current_stream(), _streams_of(call.device())
@@ -200,7 +200,7 @@ def _streams_of(device: int) -> list[Any]:
 
 
 @contextlib.contextmanager
-def _counter(call: Call, progress: bool) -> Iterator[Callable[[int], Any]]:
+def _counter(call: ResolvedCall, progress: bool) -> Iterator[Callable[[int], Any]]:
     if not progress:
         yield lambda rows: None
         return

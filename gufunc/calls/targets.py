@@ -17,7 +17,7 @@ from gufunc.options import Options
 LEAST_STEPS = 1 << 24
 
 
-class Site(NamedTuple):
+class Location(NamedTuple):
     cuda: bool
     device: int | None  # that of the device arrays; without any, the current device is used
     reason: str
@@ -44,24 +44,24 @@ def device_of(layout: Layout, operands: Sequence[Operand | None], options: Optio
     return device
 
 
-def choose_site(
+def choose_location(
     options: Options, routine: runtime.Routine, broadcast: Broadcast, device: int | None, stream: bool
-) -> Site:
+) -> Location:
     if options.forceobj or options.target not in ("auto", "cuda"):
         option = "forceobj=True" if options.forceobj else f"target={options.target!r}"
         if stream:
             raise TypeError(f"stream= is for the GPU, but {option} runs on the host; remove one of the two")
-        return Site(False, None, option)
+        return Location(False, None, option)
     if device is not None or options.target == "cuda" or stream:
         runtime.require_cuda()
         asked = "a stream was given" if options.target == "auto" else "target='cuda'"
-        return Site(True, device, asked if device is None else f"the arrays are on device {device}")
+        return Location(True, device, asked if device is None else f"the arrays are on device {device}")
     lengths = (size for dimension, size in broadcast.sizes.items() if is_name(dimension) or isinstance(dimension, int))
     steps = broadcast.rows * math.prod(lengths)
     if steps < LEAST_STEPS:
-        return Site(False, None, f"host arrays go to a GPU from {LEAST_STEPS:,} steps, and this call has {steps:,}")
+        return Location(False, None, f"host arrays go to a GPU from {LEAST_STEPS:,} steps, and this call has {steps:,}")
     if routine.cuda_obstacle:
-        return Site(False, None, f"the kernel cannot run on CUDA: {routine.cuda_obstacle}")
+        return Location(False, None, f"the kernel cannot run on CUDA: {routine.cuda_obstacle}")
     if not runtime.supports_cuda():
-        return Site(False, None, "no GPU is usable here")
-    return Site(True, None, f"host arrays go to a GPU from {LEAST_STEPS:,} steps, and this call has {steps:,}")
+        return Location(False, None, "no GPU is usable here")
+    return Location(True, None, f"host arrays go to a GPU from {LEAST_STEPS:,} steps, and this call has {steps:,}")

@@ -11,7 +11,7 @@ import numpy as np
 
 from gufunc.buffers import memory
 from gufunc.buffers.operand import is_array
-from gufunc.calls.call import Call, unpacked
+from gufunc.calls.call import ResolvedCall, unpacked
 from gufunc.calls.casts import cast_on_host
 from gufunc.calls.pieces import needs_pieces, run_in_pieces
 from gufunc.schedule import SERIAL
@@ -28,7 +28,7 @@ TRIALS = 4
 MARGIN = 4
 
 
-def check_call(call: Call, values: tuple[Any, ...], rows: int | None) -> str:
+def check_call(call: ResolvedCall, values: tuple[Any, ...], rows: int | None) -> str:
     request = call.request
     if rows is not None and (isinstance(rows, bool) or operator.index(rows) < 1):
         raise ValueError(f"{request.name}: rows= is how many rows to check, at least 1, not {rows!r}")
@@ -44,7 +44,7 @@ def check_call(call: Call, values: tuple[Any, ...], rows: int | None) -> str:
     return f"{request.name}: {len(sample):,} of {request.broadcast.rows:,} rows agree with a serial, bounds-checked run"
 
 
-def _sample(call: Call, rows: int | None) -> list[Index]:
+def _sample(call: ResolvedCall, rows: int | None) -> list[Index]:
     """The first and the last row, and the same random ones between them each time."""
     broadcast = call.request.broadcast
     affordable = SAMPLED_STEPS // max(1, math.prod(broadcast.sizes.values()))
@@ -54,7 +54,7 @@ def _sample(call: Call, rows: int | None) -> list[Index]:
     return [tuple(map(int, np.unravel_index(number, broadcast.loop_shape))) for number in numbers]
 
 
-def _results(call: Call, values: tuple[Any, ...]) -> dict[int, Any]:
+def _results(call: ResolvedCall, values: tuple[Any, ...]) -> dict[int, Any]:
     """All that the call writes, by position. It runs on copies that lie in memory as the caller's arrays do."""
     written = range(len(values)) if call.request.routine.unseen_writes else call.request.written
     copies = tuple(memory.twin(value) if k in written and is_array(value) else value for k, value in enumerate(values))
@@ -66,14 +66,14 @@ def _results(call: Call, values: tuple[Any, ...]) -> dict[int, Any]:
 class Reference:
     """Runs one row at a time, on copies."""
 
-    def __init__(self, call: Call, values: Sequence[Any]) -> None:
+    def __init__(self, call: ResolvedCall, values: Sequence[Any]) -> None:
         self.request, self.values = call.request, values
         self.routine = call.request.routine.reference()
         self.shapes = self.routine.core_shapes(call.geometry)
         places = (Placement((0,), memory.dense_strides(s, tuple(range(len(s))), 1), 1) for s in self.shapes)
         self.plan = self.routine.plan(Geometry((1,), call.geometry.sizes, tuple(places)), None, schedule=SERIAL)
         options, floats = call.request.routine.options, [d for d in self.routine.dtypes if _is_float(d)]
-        exact = options.strict and not options.fastmath and not call.request.site.cuda
+        exact = options.strict and not options.fastmath and not call.request.location.cuda
         self.tolerance = 0.0 if exact else math.sqrt(max(map(_epsilon, floats), default=0))
 
     def run(self, index: Index, nudges: np.random.Generator | None = None) -> list[np.ndarray]:

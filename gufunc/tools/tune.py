@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gufunc.buffers.memory import twin
-from gufunc.calls.call import Call
+from gufunc.calls.call import ResolvedCall
 from gufunc.runtime import Routine
 from gufunc.runtime.devices import cupy
 from gufunc.runtime.views import strided
@@ -18,7 +18,7 @@ ROUNDS = 5  # each runs every candidate once, so that a passing disturbance does
 HOPELESS = 4  # a candidate this many times slower than the best is not run again
 
 
-def tune_call(call: Call, values: tuple[Any, ...]) -> Any:
+def tune_call(call: ResolvedCall, values: tuple[Any, ...]) -> Any:
     """The best schedule, or None if there is no choice of schedules."""
     if not call.request.broadcast.rows:
         return None

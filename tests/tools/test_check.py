@@ -8,21 +8,21 @@ from numpy.testing import assert_array_equal
 
 from gufunc import vectorize
 from gufunc.analysis import extremes
-from gufunc.calls.call import Call
+from gufunc.calls.call import ResolvedCall
 from tests.calls.kernels import VV, Case, data, ends, fetched, flip, matmul, placed, row_sum, scale, take
 from tests.support import TARGET, build, cpu_only
 
 
 def spoiling(change):
     """Stands for a wrong schedule: `change` alters the result of each real call."""
-    run = Call.run
+    run = ResolvedCall.run
 
     def spoiled(self, values):
         result = run(self, values)
         change(result)
         return result
 
-    return mock.patch.object(Call, "run", spoiled)
+    return mock.patch.object(ResolvedCall, "run", spoiled)
 
 
 class Agreement(Case):
