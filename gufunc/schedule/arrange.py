@@ -70,7 +70,7 @@ def _chooser(kernel: Kernel, geometry: Geometry, machine: Machine, strict: bool,
     call, values = classify(kernel, geometry)
     fusing = Rounding.FAST if fastmath else Rounding.FUSED
     regrouping = fusing if machine.cuda else Rounding.REGROUPED  # on the CPU, fastmath is left to LLVM
-    prepared = prepare(kernel, call, values, Rounding.STRICT if strict else regrouping)
+    prepared = prepare(kernel, call, values, Rounding.STRICT if strict else regrouping, machine.cuda)
     return (CudaChooser if machine.cuda else CpuChooser)(prepared, call, values, machine)
 
 

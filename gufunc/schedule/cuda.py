@@ -10,6 +10,7 @@ from gufunc.ir import walk
 from gufunc.ir.nodes import For, Program, Space
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.cost import Estimate
+from gufunc.schedule.cuda_nests import NEST_KINDS, NestRules
 from gufunc.schedule.cuda_recipes import build
 from gufunc.schedule.schedule import SERIAL, TILE_SIDES, Kind, Schedule
 from gufunc.transform.bind import SLOTS
@@ -18,7 +19,7 @@ from gufunc.transform.hold import MOST_HELD, reused
 from gufunc.transform.memory import WARP, Inapplicable, volume
 from gufunc.transform.parallelise import parallelise
 from gufunc.transform.streams import widest
-from gufunc.transform.tile import Nest, find_nest
+from gufunc.transform.tile import Nest, find_tiles
 
 # Lanes for a row of up to so many elements, after PyTorch's and QuACK's reductions.
 _LANES = (64, 8), (128, 16), (8000, 32)
@@ -35,7 +36,7 @@ _MOST_BINS = 16  # for each lane: with more, shared memory would limit the threa
 _LANES_ADVANTAGE = 2  # over a thread for each row at equal cost: lanes need no shared memory and overlap their loads
 # Height, width and the side of a thread's cells, largest first, for two maps around a loop and for one.
 _TILES = (64, 64, 4), (32, 32, 4), (16, 32, 2), (16, 16, 2)
-_STRIPS = (1, 1024, 4), (1, 256, 4), (1, 128, 2)
+_STRIPS = (1, 1024, 8), (1, 256, 4), (1, 128, 2)
 _MOST_PADDING = 1.3  # cells in whole tiles, over cells needed
 _SHALLOWEST = 4  # a shorter inner loop has too little reuse
 _SCRATCH_BYTES = 2**28  # for the rows in flight, unless a few rows need more
@@ -57,6 +58,7 @@ class CudaChooser(Chooser):
             Schedule(Kind.BANDS, 8),
         )
         yield from filter(None, map(self.tiles, (None, 16, 32)))
+        yield from self._rules.schedules()
 
     def tiles(self, size: int | None) -> Schedule | None:
         if not self._nests:
@@ -88,6 +90,8 @@ class CudaChooser(Chooser):
             depths |= {loop.counter: 0 for loop in self._nests}
             if not self._nests or any(found.flat != (schedule.tile[0] == 1) for found in self._nests.values()):
                 raise Inapplicable("there is no nest of its shape")
+        if schedule.kind in NEST_KINDS:
+            depths = self._rules.depths(schedule, depths)
         if schedule.kind == Kind.BANDS and not self._bands(schedule.lanes):
             raise Inapplicable("no outermost map has inner loops for lanes to share")
         if not depths and schedule.kind not in (Kind.SERIAL, Kind.STAGED):
@@ -124,10 +128,14 @@ class CudaChooser(Chooser):
         return best if idle else None
 
     @functools.cached_property
+    def _rules(self) -> NestRules:
+        return NestRules(self, self.busy, self._most_lanes)
+
+    @functools.cached_property
     def _nests(self) -> dict[For, Nest]:
         """Those of the same shape as the costliest, which comes first."""
         loops = sorted(outside_loops(self.kernel.body), key=lambda loop: -self.estimator.alone((loop,)))
-        nests = {loop: found for loop in loops if (found := find_nest(loop, self.kernel.verdicts, self.memory))}
+        nests = {loop: found for loop in loops if (found := find_tiles(loop, self.kernel.verdicts, self.memory))}
         return {loop: found for loop, found in nests.items() if found.flat == next(iter(nests.values())).flat}
 
     def _preferred(self) -> Iterator[Schedule]:
@@ -141,6 +149,7 @@ class CudaChooser(Chooser):
                 return
         if (tiles := self.tiles(None)) and self._gains_from_tiles():
             yield tiles
+        yield from self._rules.preferred()
         if bands := self._best_bands():
             yield bands
         stageable = not self.estimator.unstaged
@@ -197,7 +206,9 @@ class CudaChooser(Chooser):
         return self.is_most_work(loops) and self._outermost_trips(schedule) >= 2 * schedule.lanes
 
     def _chunks(self, schedule: Schedule) -> int:
-        if schedule.kind not in (Kind.CHUNKS, Kind.BANDS, Kind.ACROSS, Kind.TILES):
+        if count := self._rules.chunks(schedule):
+            return count
+        if schedule.kind not in (Kind.CHUNKS, Kind.BANDS, Kind.ACROSS, Kind.TILES, *NEST_KINDS):
             return 1
         each = self._outermost_trips(schedule) / schedule.lanes
         across = schedule.kind == Kind.ACROSS  # its estimate would count coalesced accesses as scattered

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
+from gufunc.analysis.bounds import is_hosted
+from gufunc.analysis.pairs import find_pairs
 from gufunc.ir import walk
 from gufunc.ir.nodes import Body, Expr, For, Launch, Program, Space, Var
 from gufunc.ir.passes import Dialect, compiler_pass
@@ -15,16 +17,19 @@ from gufunc.schedule.operands import bind_operands
 from gufunc.schedule.prepare import PreparedKernel
 from gufunc.schedule.schedule import Kind, Schedule
 from gufunc.transform.bind import ROW, ROWS, SLOT, SLOTS, ProgramBuilder, keep_private, place_scratch
-from gufunc.transform.cut import Phase, cut, in_chunks, outside_loops
+from gufunc.transform.columns import by_columns
+from gufunc.transform.cut import Phase, cut, in_bands, in_chunks, outside_loops
 from gufunc.transform.hold import hold, reused
 from gufunc.transform.memory import WARP, Inapplicable
+from gufunc.transform.pairs import in_pair_tiles
 from gufunc.transform.parallelise import parallelise
 from gufunc.transform.recompute import recompute
 from gufunc.transform.share import is_parallel, share
 from gufunc.transform.stage import in_registers, in_tiles
 from gufunc.transform.streams import MOST_ELEMENTS
 from gufunc.transform.team import Team
-from gufunc.transform.tile import find_nest, tiled
+from gufunc.transform.tile import find_tiles, tiled
+from gufunc.transform.transpose import find_transposition, transposed
 
 _PRIVATE_BYTES = 512  # of scratch in a thread's registers or local memory
 
@@ -34,13 +39,22 @@ _PRIVATE_BYTES = 512  # of scratch in a thread's registers or local memory
 def build(
     kernel: PreparedKernel, call: CallClass, schedule: Schedule, depths: tuple[tuple[Var, int], ...], machine: Machine
 ) -> Program:
-    """`depths` is as `parallelise` takes it, with 0 for a loop to be tiled."""
+    """`depths` is as `parallelise` takes it, with 0 for a nest that the schedule's own transformation takes."""
     shared = {counter: depth for counter, depth in depths if depth}
     body = parallelise(kernel.body, shared, kernel.verdicts)
     recipe = _Recipe(kernel, schedule, machine, bind_operands(kernel, call), dict(depths).keys() - shared)
     if recipe.stores_temporaries(body):
         body = recompute(body, kernel.body, shared, recipe.memory)
-    steps = {Kind.SERIAL: recipe.serial, Kind.STAGED: recipe.staged, Kind.LANES: recipe.lanes}
+    steps = {
+        Kind.SERIAL: recipe.serial,
+        Kind.STAGED: recipe.staged,
+        Kind.LANES: recipe.lanes,
+        Kind.TILES: recipe.tiles,
+        Kind.COLUMNS: recipe.columns,
+        Kind.COLUMN_CHUNKS: recipe.columns,
+        Kind.TRANSPOSED: recipe.transposed,
+        Kind.PAIRS: recipe.pairs,
+    }
     return steps.get(schedule.kind, recipe.chunks)(body)
 
 
@@ -50,7 +64,7 @@ class _Recipe:
     schedule: Schedule
     machine: Machine
     builder: ProgramBuilder
-    tiled: Collection[Var]
+    own: Collection[Var]  # the counters of the nests that the schedule is for
 
     def __post_init__(self) -> None:
         self.memory = self.builder.memory
@@ -87,21 +101,44 @@ class _Recipe:
         body = share(body, self.team, held, self.memory)
         return self._program([self.builder.teams(body, self.team, self.machine.shared_bytes)])
 
-    def chunks(self, body: Body) -> Program:
-        across, nests = self.schedule.kind == Kind.ACROSS, {}
-        loops = [loop for loop in outside_loops(body) if is_parallel(loop)]
-        if self.schedule.kind == Kind.TILES:
-            serial = (loop for loop in outside_loops(body) if loop.counter in self.tiled)
-            nests = {loop: found for loop in serial if (found := find_nest(loop, self.kernel.verdicts, self.memory))}
-            loops = [*nests, *(loops if self.team.lanes > WARP else ())]
+    def tiles(self, body: Body) -> Program:
+        nests = {loop: find_tiles(loop, self.kernel.verdicts, self.memory) for loop in self._nests(body)}
+        phases = {loop: [tiled(found, self.schedule.tile, self.memory)] for loop, found in nests.items() if found}
+        return self.chunks(body, phases)
+
+    def transposed(self, body: Body) -> Program:
+        nests = {loop: find_transposition(loop, self.kernel.verdicts, self.memory) for loop in self._nests(body)}
+        return self.chunks(body, {loop: [transposed(found, self.memory)] for loop, found in nests.items() if found})
+
+    def columns(self, body: Body) -> Program:
+        """Every outermost map gets a thread for each iteration."""
+        maps = [loop for loop in outside_loops(body) if loop.folds == () and is_hosted(loop.start, loop.stop)]
+        return self.chunks(body, {loop: by_columns(loop, self.memory) for loop in maps})
+
+    def pairs(self, body: Body) -> Program:
+        self.team.declare_ranges(self.memory)
+        nests = {loop: find_pairs(loop, self.kernel.verdicts, self.memory.facts) for loop in self._nests(body)}
+        code = {loop: in_pair_tiles(found, self.memory) for loop, found in nests.items() if found}
+        body = walk.rewrite_statements(body, lambda s: code[s][0] if isinstance(s, For) and s in code else (s,))
+        phases = {tiles: in_bands(tiles, self.memory) for _, tiles in code.values() if tiles}
+        return self.chunks(body, phases) if phases else self.lanes(body)
+
+    def _nests(self, body: Body) -> list[For]:
+        return [loop for loop in outside_loops(body) if loop.counter in self.own]
+
+    def chunks(self, body: Body, nests: Mapping[For, list[Phase]] | None = None) -> Program:
+        """Beside `nests`, whose phases are given, other loops are cut only for teams of several warps."""
+        across, nests = self.schedule.kind == Kind.ACROSS, nests or {}
+        others = (loop for loop in outside_loops(body) if is_parallel(loop))
+        loops = [*nests, *(others if not nests or self.team.lanes > WARP else ())]
         if not loops:
             raise Inapplicable("no outermost loop suits it")
 
         def widen(loop: For) -> list[Phase]:
             if loop in nests:
-                return [tiled(nests[loop], self.schedule.tile, self.memory)]
-            if any(map(is_parallel, walk.statements(loop.body))):  # a band: its team takes the iterations in turn
-                return in_chunks(replace(loop, folds=None), 1, self.memory)
+                return nests[loop]
+            if any(map(is_parallel, walk.statements(loop.body))):
+                return in_bands(loop, self.memory)
             return in_chunks(loop, self.team.lanes * MOST_ELEMENTS, self.memory)
 
         self.team.declare_ranges(self.memory)

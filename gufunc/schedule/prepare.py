@@ -16,6 +16,7 @@ from gufunc.ir.ops import COMPARISONS, FALSE, TRUE, const, is_op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.schedule.classes import CallClass, SizeClass, capacities, facts_of
 from gufunc.transform.contract import contract_all, contract_sums
+from gufunc.transform.interchange import interchange
 from gufunc.transform.merge import merge_loops
 from gufunc.transform.promote import promote_in_loops, promote_scalars
 from gufunc.transform.simplify import reduced, simplify, tidy
@@ -49,13 +50,15 @@ class PreparedKernel:
         return [buffer for buffer in self.buffers.values() if buffer.space == Space.OPERAND]
 
 
-def prepare(kernel: Kernel, call: CallClass, values: Mapping[str, int], rounding: Rounding) -> PreparedKernel:
+def prepare(
+    kernel: Kernel, call: CallClass, values: Mapping[str, int], rounding: Rounding, cuda: bool = False
+) -> PreparedKernel:
     """Checks on sizes alone are settled here, so that a kernel whose shapes are right cannot raise."""
     sizes, pairs = call.sizes, zip(kernel.buffers, call.operands)
     by_value = tuple(Var(buffer.name, buffer.dtype) for buffer, operand in pairs if operand.by_value)
-    prepared = _prepared(kernel, sizes, by_value, (), rounding)
+    prepared = _prepared(kernel, sizes, by_value, (), rounding, cuda)
     outcomes = tuple((test, bool(evaluate(test, values))) for test in _size_checks(prepared.body, sizes))
-    return _prepared(kernel, sizes, by_value, outcomes, rounding) if outcomes else prepared
+    return _prepared(kernel, sizes, by_value, outcomes, rounding, cuda) if outcomes else prepared
 
 
 def _size_checks(body: Body, sizes: tuple[SizeClass, ...]) -> list[Expr]:
@@ -80,6 +83,7 @@ def _prepared(
     by_value: tuple[Var, ...],
     outcomes: Outcomes,
     rounding: Rounding,
+    cuda: bool,
 ) -> PreparedKernel:
     facts, strict = facts_of(sizes), rounding is Rounding.STRICT
     fixed: dict[Var, Expr] = {each.var: const(each.least) for each in sizes if each.least == each.most}
@@ -102,6 +106,8 @@ def _prepared(
     def is_parallel(code: Body, counter: Var) -> bool:
         return judge(code, buffers, facts, strict)[counter].parallel is not None
 
+    if cuda:  # threads want maps outermost, where the CPU's vectors want them innermost
+        body = interchange(tidy(body, facts), facts)
     body = simplify(promote_in_loops(tidy(body, facts), buffers, facts), facts)
     body = simplify(merge_loops(body, buffers, is_parallel), facts)
     verdicts = judge(body, buffers, facts, strict)

@@ -8,7 +8,23 @@ from dataclasses import dataclass, replace
 from gufunc.analysis.liveness import Liveness, computing
 from gufunc.ir import walk
 from gufunc.ir.affine import ceil_div, minus, plus, times
-from gufunc.ir.nodes import BOOL, INDEX, Assign, Body, Effect, Expr, Fold, For, If, Load, Space, Stmt, Store, Var, While
+from gufunc.ir.nodes import (
+    BOOL,
+    INDEX,
+    Assign,
+    Body,
+    Effect,
+    Expr,
+    Fold,
+    For,
+    If,
+    Load,
+    Space,
+    Stmt,
+    Store,
+    Var,
+    While,
+)
 from gufunc.ir.ops import TRUE, all_of, const, op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.bins import bin_seeds, into_bin, is_merged_atomically
@@ -127,6 +143,16 @@ def in_chunks(loop: For, grain: int, memory: Memory) -> list[Phase]:
         *gathers,
         Phase(plain.merge()),
     ]
+
+
+def in_bands(loop: For, memory: Memory) -> list[Phase]:
+    """The same for a loop whose inner loops a team shares: it takes the iterations of its chunk in turn."""
+
+    def in_turn(statement: Stmt) -> Body:
+        own = isinstance(statement, For) and statement.counter == loop.counter
+        return (replace(statement, folds=None) if isinstance(statement, For) and own else statement,)
+
+    return [replace(phase, body=walk.rewrite_statements(phase.body, in_turn)) for phase in in_chunks(loop, 1, memory)]
 
 
 def _chunk_of(loop: For, grain: int, memory: Memory) -> tuple[Body, For]:

@@ -43,11 +43,11 @@ def parallelise(body: Body, depths: Mapping[Var, int], verdicts: Mapping[Var, Ve
             verdict = verdicts[statement.counter]
             assert verdict.parallel
             loop = verdict.parallel
+            if not loop.folds:  # before a collapse replaces the counters, which the inner verdicts name
+                loop = replace(loop, body=parallelise(loop.body, depths, verdicts))
             for _ in range(depths[statement.counter] - 1):
                 loop = _collapsed(loop)
             loop = replace(loop, body=walk.substitute_all(loop.body, {position(statement): loop.counter}))
-            if not loop.folds:
-                loop = replace(loop, body=parallelise(loop.body, depths, verdicts))
             result += *verdict.before, loop, *verdict.after
         else:
             result.append(walk.with_bodies(statement, lambda inner: parallelise(inner, depths, verdicts)))

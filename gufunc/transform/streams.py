@@ -59,6 +59,8 @@ def origin(start: Expr, facts: Facts) -> Expr:
 def widest(loop: For, memory: Memory, facts: Facts) -> int:
     """How many adjacent iterations a lane can take, with one access for each of its streams."""
     found = streams(loop, memory)
+    if not found and any(walk.loops(loop.body)):
+        return 1
     known, moving = {stream.element for stream in found}, walk.assigned((loop,))
     for name, uses in by_buffer(loop.body).items():
         for use in uses:

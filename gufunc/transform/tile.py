@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gufunc.analysis.accesses import accesses
+from gufunc.analysis.bounds import constant_slope, is_hosted
 from gufunc.analysis.liveness import exposed
 from gufunc.analysis.loops import Verdict
 from gufunc.ir import walk
 from gufunc.ir.affine import Polynomial, ceil_div, minus, plus, polynomial, times
-from gufunc.ir.nodes import INDEX, Assign, Body, Copy, Expr, For, If, Load, Op, Space, Store, Var, While
+from gufunc.ir.nodes import INDEX, Assign, Body, Copy, Expr, For, If, Load, Op, Space, Stmt, Store, Var, While
 from gufunc.ir.ops import TRUE, all_of, cast, const, op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.contract import contract_widened
@@ -25,6 +26,7 @@ from gufunc.transform.memory import WIDEST, Memory, assign, put, unrolled
 from gufunc.transform.parallelise import nest
 from gufunc.transform.streams import MOST_ELEMENTS, Stream
 from gufunc.transform.team import Team
+from gufunc.transform.window import Window, edge_tests, even_window, holds_throughout
 
 _DEPTH = 32  # iterations of the inner loop that are staged at a time
 _NO_ROWS = For(Var("tile.row", INDEX), const(0), const(1), ())
@@ -41,6 +43,7 @@ class Nest:
     after: Body
     shared: tuple[Stream, ...]  # the loads of `inner` that several cells have in common
     sums: tuple[Var, ...]  # those of `inner` whose steps may be fused
+    exact: Expr = TRUE  # where false, `inner` does not stand for the loop in the body of `columns`
 
     @property
     def flat(self) -> bool:
@@ -52,33 +55,74 @@ def find_nest(loop: For, verdicts: Mapping[Var, Verdict], memory: Memory) -> Nes
     if len(maps) not in (1, 2) or any(verdicts[each.counter].folds for each in maps):
         return None
     rows, columns = (_NO_ROWS, *maps)[-2:]
-    places = [k for k, statement in enumerate(columns.body) if isinstance(statement, For)]
-    inner = columns.body[places[0]] if places else None
-    if not isinstance(inner, For) or walk.breaks(inner.body):
-        return None
-    counters, changing = {rows.counter, columns.counter, inner.counter}, walk.assigned((loop,))
-    if walk.variables(inner.start, inner.stop) & changing:
+    body = _unguarded(columns.body)
+    place = next((k for k, statement in enumerate(body) if isinstance(statement, For)), None)
+    if place is None or not isinstance(source := body[place], For) or walk.breaks(source.body):
         return None
     # Cells past the edge run the inner loop too, on what they find, so it must be harmless.
-    if any(isinstance(statement, Store | For | While) for statement in walk.statements(inner.body)):
+    if any(isinstance(statement, Store | For | While) for statement in walk.statements(source.body)):
         return None
+    window: Window | None = Window(source, TRUE)
+    if moving := walk.variables(source.start, source.stop) & walk.assigned((loop,)):
+        window = even_window(source, columns, memory.facts) if len(maps) == 1 and moving == {columns.counter} else None
+    if window is None:
+        return None
+    sums = verdicts[source.counter].sums
+    found = Nest(rows, columns, body[:place], window.loop, body[place + 1 :], (), sums, window.exact)
+    shared = _shared_loads(found, source, loop, memory)
+    return replace(found, shared=shared) if shared else None
+
+
+def find_tiles(loop: For, verdicts: Mapping[Var, Verdict], memory: Memory) -> Nest | None:
+    """A nest whose tiles the host can count, with the map along which the stores are adjacent as its columns."""
+    found = find_nest(loop, verdicts, memory)
+    if found is None or not is_hosted(found.rows.stop, found.columns.stop):
+        return None
+    stores = (memory.address(use.element) for use in accesses(found.after) if use.writes)
+    turned = not found.flat and any(constant_slope(address, found.rows.counter) == 1 for address in stores)
+    if turned and not any(len(stream.element.index) == 1 for stream in found.shared):  # a window follows the columns
+        return replace(
+            found, rows=replace(found.columns, body=()), columns=replace(found.rows, body=found.columns.body)
+        )
+    return found
+
+
+def _unguarded(body: Body) -> Body:
+    """Takes a loop out of a branch that only tests whether it runs, as that of `promote` does."""
+    result: list[Stmt] = []
+    for statement in body:
+        loops = [s for s in statement.then if isinstance(s, For)] if isinstance(statement, If) else []
+        match statement, loops:
+            case If(test, then, ()), [loop] if test == op("lt", loop.start, loop.stop):
+                if not walk.variables(test) & walk.assigned(then):
+                    place = then.index(loop)
+                    result += If(test, then[:place]), loop, If(test, then[place + 1 :])
+                    continue
+        result.append(statement)
+    return tuple(result)
+
+
+def _shared_loads(found: Nest, source: For, loop: For, memory: Memory) -> tuple[Stream, ...]:
+    """Empty unless every other load is safe in every cell. `source` is the inner loop before its window was evened."""
+    rows, columns, inner = found.rows, found.columns, found.inner
+    counters, changing = {rows.counter, columns.counter, inner.counter}, walk.assigned((loop,))
     facts = memory.facts.inside(rows).inside(columns).inside(inner)
     uses = list(accesses(inner.body))
+    unconditional = {use.element for use, was in zip(uses, accesses(source.body), strict=True) if was.certain}
     shared = []
     for element in dict.fromkeys(use.element for use in uses):
         names, certain = walk.variables(element), any(use.certain for use in uses if use.element == element)
         if walk.loads(*element.index) or names & changing - counters:
-            return None
+            return ()
         own = names & {rows.counter, columns.counter}
-        common = _window(element, columns, inner) or len(own) < len(maps)
+        common = _window(element, columns, inner) or len(own) < (1 if found.flat else 2)
         if common and inner.counter in names and len(own) < 2 and element.buffer not in walk.written((loop,)):
             shared.append(Stream(element, True, False, certain))
-        elif not certain and not facts.contains(memory.buffers[element.buffer].shape, element.index):
-            return None
-        elif len(maps) == 1 and own and inner.counter in names:
-            return None  # lanes do better along the inner loop
-    before, after = columns.body[: places[0]], columns.body[places[0] + 1 :]
-    return Nest(rows, columns, before, inner, after, tuple(shared), verdicts[inner.counter].sums) if shared else None
+        elif element not in unconditional and not facts.contains(memory.buffers[element.buffer].shape, element.index):
+            return ()
+        elif found.flat and own and inner.counter in names:
+            return ()  # lanes do better along the inner loop, or a thread for each column
+    return tuple(shared)
 
 
 def _window(element: Load, columns: For, inner: For) -> int:
@@ -147,25 +191,38 @@ class _Tiling:
     def phase(self) -> Phase:
         found, memory, inner = self.nest, self.memory, self.nest.inner
         sides = (found.rows, self.height), (found.columns, self.width)
-        tiles = [op("max", ceil_div(_length(loop), side), 1) for loop, side in sides]
-        band = op("idiv", CHUNK, tiles[1])
+        tiles = [self._count(loop, side) for loop, side in sides]
+        number = memory.fresh("tile")
+        band = const(0) if found.flat else op("idiv", number, tiles[1])
         crossing = walk.in_order(walk.assigned((*found.before, inner)) & exposed((inner, *found.after)))
         cells = [
             memory.element(memory.allocate(var.name, var.dtype, Space.PRIVATE, self.tall, self.wide), self.r, self.c)
             for var in crossing
         ]
         restore, save = assign(crossing, cells), tuple(map(put, cells, crossing))
-        work = (
+        work: Body = (
             self._each_cell((*self._if_real(found.before), *save)),
             self._inner_loop(restore, save),
             self._each_cell(self._if_real((*restore, *found.after))),
         )
+        if found.exact != TRUE:
+            each = For(self.c, const(0), const(self.wide), self._if_real(found.columns.body))
+            work = (If(found.exact, work, (unrolled(self.r, self.tall, (each,)),)),)
         body = (
             Assign(self.top, plus(found.rows.start, times(band, self.height))),
-            Assign(self.left, plus(found.columns.start, times(minus(CHUNK, times(band, tiles[1])), self.width))),
+            Assign(self.left, plus(found.columns.start, times(minus(number, times(band, tiles[1])), self.width))),
             If(op("and", op("lt", self.top, found.rows.stop), op("lt", self.left, found.columns.stop)), work),
         )
-        return Phase(body, times(*tiles), self.team.lanes)
+        if is_hosted(*tiles):
+            return Phase((Assign(number, CHUNK), *body), times(*tiles), self.team.lanes)
+        # A map starts at a scalar. The host counts from 0, and a team takes further tiles if that is too few.
+        pieces = times(*(ceil_div(op("max", loop.stop, 1), side) for loop, side in sides))
+        return Phase((For(number, CHUNK, times(*tiles), body, pieces),), pieces, self.team.lanes)
+
+    def _count(self, loop: For, side: int) -> Expr:
+        """Of the tiles along a map."""
+        one = self.memory.facts.at_most(_length(loop), side)
+        return const(1) if one else op("max", ceil_div(_length(loop), side), 1)
 
     def _position(self) -> dict[For, Expr]:
         row, column = plus(self.top, self.down, self.r), plus(self.left, self.along, times(self.c, self.across))
@@ -185,15 +242,33 @@ class _Tiling:
         values = {self._staged_value(stream.element): stream for stream in self.nest.shared}
         panels = {value: self._panel(stream, value.dtype, k) for value, stream in values.items()}
         places = {value: panel.cell for value, panel in panels.items()}
-        reads = (read for panel in panels.values() for read in panel.reads)
-        clamped = (Assign(loop.counter, op("min", at, minus(loop.stop, 1))) for loop, at in self._position().items())
-        cell = *clamped, *restore, *walk.rewrite_expressions(inner.body, lambda value: places.get(value, value)), *save
+        reads = [read for panel in panels.values() for read in panel.reads]
+        clamped = [Assign(loop.counter, op("min", at, minus(loop.stop, 1))) for loop, at in self._position().items()]
         group = 1 if memory.facts.multiple(minus(inner.stop, inner.start)) % MOST_ELEMENTS else MOST_ELEMENTS
-        step = unrolled(part, group, (Assign(inner.counter, (k + self.front).expr), *reads, self._each_cell(cell)))
-        steps = For(first, const(0), op("min", minus(inner.stop, self.front), self.depth), (step,), const(group))
+        count = op("min", minus(inner.stop, self.front), self.depth)
+
+        def steps_with(values: Mapping[Expr, Expr]) -> For:
+            work = walk.rewrite_expressions(inner.body, lambda value: values.get(value, value))
+            cells = self._each_cell((*clamped, *restore, *work, *save))
+            step = unrolled(part, group, (Assign(inner.counter, (k + self.front).expr), *reads, cells))
+            return For(first, const(0), count, (step,), const(group))
+
+        steps: Stmt = steps_with({**places})
+        if edges := edge_tests(inner, self.nest.rows, self.nest.columns, memory.facts, self.nest.exact):
+            steps = If(self._away_from(edges, count), (steps_with({**places, **edges}),), (steps,))
         staging = *(panel.load for panel in panels.values()), *(panel.store for panel in panels.values())
         body = *staging, *self.team.barrier(), steps, *self.team.barrier()
         return For(self.front, inner.start, inner.stop, body, const(self.depth))
+
+    def _away_from(self, edges: Mapping[Expr, Expr], count: Expr) -> Expr:
+        """Whether each test has its outcome in all of this thread's cells, for the `count` staged iterations."""
+        found, last_cell = self.nest, {self.r: const(self.tall - 1), self.c: const(self.wide - 1)}
+        spans: dict[Var, tuple[Expr, Expr]] = {found.inner.counter: (self.front, plus(self.front, count, -1))}
+        for loop, at in self._position().items():
+            ends = (walk.substitute(at, cell) for cell in (dict.fromkeys(last_cell, const(0)), last_cell))
+            first, last = (op("min", end, minus(loop.stop, 1)) for end in ends)
+            spans[loop.counter] = first, last
+        return all_of(*(holds_throughout(test, outcome, spans) for test, outcome in edges.items()))
 
     def _staged_value(self, element: Load) -> Expr:
         """`element`, or the cast that every use applies to it: a conversion is slow, and is then done once."""

@@ -56,7 +56,7 @@ TESTS = [
 ]
 BATCH = 10  # past its first ten cases, Hypothesis mostly varies those that it has, and finds less
 INPUTS = {"x": "(n)", "y": "(n)", "k": "(n)", "w": "()", "grid": "(m,n)"}
-OUTPUTS = {"ONE": "()", "ROW": "(n)", "BINS": f"({data.BINS})", "COL": "(m)", "GRID": "(m,m)"}
+OUTPUTS = {"ONE": "()", "ROW": "(n)", "BINS": f"({data.BINS})", "COL": "(m)", "GRID": "(m,m)", "TURNED": "(n,m)"}
 
 
 class Diet(NamedTuple):

@@ -8,6 +8,7 @@ and `>` indents it. A pattern with one part is no loop's body, and stands by its
     {j}       a small integer                        ROW_f4    an output of n elements
     {label}   an index into BINS                     BINS_f8   an output of twelve elements
     {test}    a condition                            COL_f8    an output of m elements; GRID_f8 has m by m
+                                                     TURNED_f8 an output of n by m
     {seed}    a small float known before the loop    {row}     a whole array of n small floats
     {large}   any float known before the loop
 
@@ -169,6 +170,40 @@ NESTS = [
     "for _r in range(m):; > for _q in range(_r + 1):; >> for _c in range(n):"
     "; >>> GRID_f8[_r, _q] += grid[_r, _c] * grid[_q, _c]",
     "for _r in range(m):; > _s = 0.0; > for _c in range(n):; >> _s += grid[_r, _c]; >> ROW_f8[_c] += _s",
+    # Maps that move outwards.
+    "ROW_f8[:] = 0; for _r in range(m):; > for _c in range(n):; >> ROW_f8[_c] += grid[_r, _c]; ROW_f8 /= m",
+    "_k = np.zeros(n); for _r in range(m):; > for _c in range(n):; >> if not np.isnan(grid[_r, _c]):"
+    "; >>> ROW_f8[_c] += grid[_r, _c]; >>> _k[_c] += 1; ROW_f8[:] /= _k",
+    "_s = {seed}; for _r in range(m):; > if grid[_r].size and grid[_r, 0] > 0:; >> _s += 1; >> for _c in range(n):"
+    "; >>> ROW_f8[_c] += _s * grid[_r, _c]; ONE_f8[0] = _s",
+    "for _r in range(1, m):; > for _c in range(n):; >> ROW_f4[_c] = min(grid[_r, _c], ROW_f4[_c]) => row ROW_f4",
+    "for _c in range(n):; > for _r in range(m):; >> _t = grid[_r, _c]; >> for _q in range(m):"
+    "; >>> GRID_f8[_r, _q] += _t * grid[_q, _c]",
+    "for _q in range(m):; > GRID_f8[:, _q] = 0; > for _c in range(n):; >> for _r in range(m):"
+    "; >>> GRID_f8[_r, _q] -= grid[_r, _c] * grid[_q, _c]",
+    "for _j in range(min(n, 7)):; > for _c in range(_j, n):; >> ROW_f8[_c] += y[_j] * x[_c - _j]",
+    "for _c in range(n - 5):; > for _j in range(6):; >> ROW_f8[_c + _j] += y[_j] * x[_c]",
+    # Windows, transposes and pairs.
+    "| _s = 0.0; for _j in range(min(w, i + 1)):; > _s += x[i - _j]; ROW_f8[i] = _s |",
+    "| _s = {a}; for _j in range(max(0, i - w), min(n, i + 3)):; > _s = max(_s, y[_j]); ROW_f4[i] = _s | => row ROW_f4",
+    "| for _j in range(min(n, 9)):; > if 0 <= i + _j - 4 < n:; >> ROW_f8[i] += y[_j] * x[i + _j - 4] |",
+    "TURNED_f4[:] = grid.T",
+    "for _r in range(m):; > _t = {seed}; > for _c in range(1, n):; >> TURNED_f8[_c, _r] += grid[_r, _c - 1] - _t",
+    "_k = 0; for _r in range(min(n, 300) - 1):; > for _c in range(_r + 1, min(n, 300)):; >> if x[_c] > x[_r]:"
+    "; >>> _k += 1; >> elif y[_c] < x[_r]:; >>> _k -= 1; ONE_i8[0] = _k => large _k",
+    "_s = 0.0; for _r in range(min(n, 300)):; > _t = y[_r]; > _s -= _t; > for _c in range(_r):"
+    "; >> _s += abs(_t - y[_c]); ONE_f8[0] = _s",
+    "_m = 9.0; for _r in range(min(n, 300)):; > for _c in range(_r):; >> if x[_r] - y[_c] <= _m:"
+    "; >>> _m = x[_r] - y[_c]; >>> ONE_i8[0] = _r * n + _c",
+    # Their lookalikes, whose order must stay.
+    "for _r in range(m):; > for _c in range(n - 1):; >> ROW_f8[_c] = ROW_f8[_c + 1] + grid[_r, _c]",
+    "for _r in range(m):; > for _c in range(n):; >> ROW_f8[_c - _r % 2] = grid[_r, _c]",
+    "for _r in range(m):; > _t = ROW_f8[0] if n else 0.0; > for _c in range(n):; >> ROW_f8[_c] = grid[_r, _c] - _t",
+    "_t = 0.0; for _r in range(m):; > for _c in range(n):; >> ROW_f8[_c] += _t; >> _t = grid[_r, _c]",
+    "for _r in range(m):; > for _c in range(n):; >> if grid[_r, _c] > 2:; >>> break; >> ROW_f8[_c] += grid[_r, _c]",
+    "| _s = {raw}; for _j in range(1, min(5, i + 1)):; > _s = max(_s, ROW_f4[i - _j]); ROW_f4[i] = _s - 1 |",
+    "for _r in range(m):; > for _q in range(m):; >> GRID_f8[_q, _r] = GRID_f8[_r, _q] + 1",
+    "_k = 0; for _r in range(min(n, 300)):; > for _c in range(_r):; >> _k += x[_c] > x[_r]; > ROW_i8[_r] = _k",
 ]
 
 # Two names for one array, and temporaries that outlive the loop that filled them.
