@@ -39,6 +39,7 @@ def jitted(captured: Captured, options: Options) -> Any:
 
 def infer(row: RowFunction, options: Options) -> Typing:
     """An input is written if the function cannot be typed with that input read-only."""
+    load_module("gufunc.backend.cpu")  # finishes the import of Numba
     inputs, outputs = row.interface.inputs, row.interface.outputs
     parameters = inputs if row.returns else inputs + outputs
     function = jitted(row.captured, options)

@@ -56,7 +56,8 @@ class _Job:
         self.running = 0  # ranges, of which a part may yet come back
         self.limit = tasks.stop  # no task from here on is wanted
         self.errors: dict[int, Exception] = {}
-        self.changed = threading.Condition(threading.Lock())
+        self.lock = threading.Lock()  # taken directly: Ctrl-C in a condition's `__enter__` would leave it held
+        self.changed = threading.Condition(self.lock)
         self.helpers: list[threading.Lock] = []  # each is held while its thread may touch the arrays
 
     def work(self, worker: int) -> None:
@@ -75,7 +76,7 @@ class _Job:
 
     def _take(self, size: int) -> range:
         """Batches shrink towards the end, so that the workers finish together."""
-        with self.changed:
+        with self.lock:
             while not self.waiting or self.waiting[0][0] >= self.limit:
                 if not self.running or not self.limit:
                     return range(0)
@@ -88,7 +89,7 @@ class _Job:
             return range(first, end)
 
     def _give_back(self, first: int, stop: int) -> None:
-        with self.changed:
+        with self.lock:
             self.running -= 1
             self.limit = min([self.limit, *self.errors])
             if first < stop:
@@ -104,7 +105,7 @@ class _Job:
 
     def close(self) -> None:
         """Drops the batches that nobody has begun, and waits for the others."""
-        with self.changed:
+        with self.lock:
             self.limit = 0
             self.changed.notify_all()
         for busy in list(self.helpers):
