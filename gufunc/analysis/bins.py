@@ -36,10 +36,11 @@ from gufunc.ir.nodes import (
     Var,
     While,
 )
-from gufunc.ir.ops import ATOMIC, all_of, const, op
+from gufunc.ir.ops import ATOMIC, all_of, cast, const, is_op, op
 
 _OWN_ELEMENT = "give each iteration elements of its own, and read from an array that the loop does not write"
 _ONE_OPERATION = "update all its elements in one way: add to them, or keep their minimum, or their maximum"
+_LARGEST_STEP = 256  # of a count in floats, so that no row can overflow 64 bits
 _INT32, _UINT32 = np.dtype(np.int32), np.dtype(np.uint32)
 
 
@@ -73,33 +74,47 @@ def binned(
     for name in dict.fromkeys(element.buffer for element in cells):
         own = {e: next(m for m in matches if cell in m.fold.state) for e, cell in cells.items() if e.buffer == name}
         first, *rest = own.values()
-        operation = _operation(first)
-        if any(operation is None or _operation(other) != operation for other in rest):
+        operation, flag = _operation(first), _flag(first)
+        if any(operation is None or (_operation(other), _flag(other)) != (operation, flag) for other in rest):
             raise Serial(f"iterations may meet in an element of {name.partition('.')[0]!r}", first.line, _ONE_OPERATION)
         bins, places = _layout(list(own), first.fold.state, buffers[name], loop, facts)
-        atomic = operation if operation in ATOMIC and buffers[name].dtype.kind in "biu" else None
-        for element, match in own.items():
-            targets = {var: Load(to, (places[element],), var.dtype) for var, to in zip(match.fold.state, bins.buffers)}
-            body = _as_atomics(loop.body, targets, atomic) if atomic else _as_stores(loop.body, targets)
-            loop = replace(loop, body=body)
-        if atomic:
-            bins = replace(bins, atomic=atomic, word=_word(loop, bins, atomic, facts))
+        targets = {
+            var: Load(to, (places[element],), var.dtype)
+            for element, match in own.items()
+            for var, to in zip(match.fold.state, bins.buffers)
+        }
+        dtype = buffers[name].dtype
+        if operation and operation in ATOMIC and (body := _as_atomics(loop.body, targets, operation)):
+            word = _word(replace(loop, body=body), bins, operation, facts)
+            takes_atomics = dtype.kind in "iu" and dtype.itemsize >= 4 and flag is None
+            bins = replace(bins, atomic=operation, word=word, atomic_storage=takes_atomics)
+            loop = replace(loop, body=_in_words(body, bins))
+        else:
+            loop = replace(loop, body=_as_stores(loop.body, targets))
         first.fold, first.code = replace(first.fold, bins=bins), Additions()
         matches = [match for match in matches if not any(match is other for other in rest)]
     return loop.body, matches
 
 
 def _operation(match: Match) -> str | None:
-    """The operation by which the fold joins a term to its state, if the order of the terms does not matter."""
+    """The operation by which the terms of a fold are joined, if their order does not matter."""
     fold = match.fold
+    if flag := _flag(match):
+        return "max" if flag.value > 0 else "min"  # whose neutral element differs from the flag's value
     match fold.combine:
         case (Assign(_, Op(name, args)),) if args == (*fold.state, *fold.other):
             return name
         case (If(test),) if match.kind == "extreme" and len(fold.state) == 1:
             takes_larger = evaluate(test, {fold.other[0].name: 1, fold.state[0].name: 0})
             return "max" if takes_larger else "min"
-        case (If(_, (Assign(_, Const(bool(value))),)),) if match.kind == "flag":
-            return "bitor" if value else "bitand"
+    return None
+
+
+def _flag(match: Match) -> Const | None:
+    """The one value that a flag is ever given."""
+    match match.kind, match.fold.combine:
+        case "flag", (If(_, (Assign(_, Const() as value),)),):
+            return value
     return None
 
 
@@ -137,31 +152,53 @@ def _as_stores(body: Body, targets: Mapping[Var, Load]) -> Body:
     return walk.rewrite_statements(walk.substitute_all(body, targets), store)
 
 
-def _as_atomics(body: Body, targets: Mapping[Var, Load], operation: str) -> Body:
-    """An atomic does its own reading: a sum loses its state, and the test of an extreme its comparison."""
-    ((cell, target),) = targets.items()
+def _as_atomics(body: Body, targets: Mapping[Var, Load], operation: str) -> Body | None:
+    """None unless every term is an integer.
+
+    An atomic does its own reading: a sum loses its state, and the test of an extreme its comparison.
+    """
 
     def update(statement: Stmt) -> Body:
         match statement:
-            case Assign(var, value) if var == cell:
-                term = walk.substitute(value, {cell: neutral(operation, cell.dtype)})
+            case Assign(cell, value) if target := targets.get(cell):
+                term = _as_count(walk.substitute(value, {cell: neutral(operation, cell.dtype)}), operation)
                 return (Atomic(target.buffer, target.index, term, operation, line=statement.line),)
-            case If(test) if cell in walk.variables(test):
-                guards = (part for part in conjuncts(test) if cell not in walk.variables(part))
+            case If(test) if walk.variables(test) & targets.keys():
+                guards = (part for part in conjuncts(test) if not walk.variables(part) & targets.keys())
                 return (replace(statement, test=all_of(*guards)),)
         return (statement,)
 
-    return walk.rewrite_statements(body, update)
+    body = walk.rewrite_statements(body, update)
+    return body if all(s.value.dtype.kind in "biu" for s in walk.statements(body) if isinstance(s, Atomic)) else None
+
+
+def _as_count(term: Expr, operation: str) -> Expr:
+    """Floats that only count, as in `out[k] += 1`, are counted in integers, and the count is added at the end."""
+    constant = all(isinstance(part, Const) or is_op(part, "add", "cast") for part in walk.subexpressions(term))
+    if term.dtype.kind == "f" and operation == "add" and constant:
+        step = float(evaluate(term))
+        return const(int(step)) if step.is_integer() and 1 <= step <= _LARGEST_STEP else term
+    return term
+
+
+def _in_words(body: Body, bins: Bins) -> Body:
+    def converted(statement: Stmt) -> Body:
+        if isinstance(statement, Atomic) and statement.buffer in bins.buffers:
+            return (replace(statement, value=cast(statement.value, bins.word)),)
+        return (statement,)
+
+    return walk.rewrite_statements(body, converted)
 
 
 def _word(loop: For, bins: Bins, operation: str, facts: Facts) -> np.dtype:
     """Shared memory has atomics for 32 bits, and slower ones for 64. Most counts of 64 bits need only 32."""
-    dtype = bins.storage[0].dtype
+    terms = [s.value for s in walk.statements(loop.body) if isinstance(s, Atomic) and s.buffer in bins.buffers]
+    dtype = terms[0].dtype
     if dtype.itemsize <= 4:
         return _INT32 if dtype.kind == "i" else _UINT32
-    if operation != "add" or any(isinstance(statement, While) for statement in walk.statements(loop.body)):
+    unbounded = tuple(statement for statement in walk.statements(loop.body) if isinstance(statement, While))
+    if operation != "add" or walk.written(unbounded) & set(bins.buffers):
         return dtype
-    terms = [s.value for s in walk.statements(loop.body) if isinstance(s, Atomic) and s.buffer in bins.buffers]
     most_runs = np.iinfo(_INT32).max / max(1, sum(map(_magnitude, terms)))
     for access in accesses((loop,)):
         if access.buffer in bins.buffers:

@@ -118,7 +118,8 @@ class Bins:
     counter: Var
     storage: tuple[Load | Const, ...]
     atomic: str | None = None
-    word: np.dtype | None = None  # of 32 or 64 bits, which holds what the atomics of the whole loop leave in a bin
+    word: np.dtype = INDEX  # of those atomics: 32 or 64 bits that hold what the whole loop leaves in a bin
+    atomic_storage: bool = False  # the same atomic may update the storage, so any number of teams can at once
 
 
 @dataclass(frozen=True)

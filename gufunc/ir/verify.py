@@ -256,7 +256,7 @@ class _Verifier:
                 self._fail("bins must have a buffer and storage for each variable of the state")
             for var, name, place in zip(fold.state, bins.buffers, bins.storage):
                 self._require(place, var.dtype, f"the storage of {var.name}")
-                self.arrays[name] = var.dtype, 1
+                self.arrays[name] = bins.word if bins.atomic else var.dtype, 1
 
     def _effect(self, effect: nodes.Effect) -> None:
         for argument in effect.args:

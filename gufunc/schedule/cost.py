@@ -130,8 +130,7 @@ class Estimator:
         """Whether `lanes` can share a loop with these folds."""
         if not any(fold.scan or fold.bins for fold in folds):
             return True
-        atomic = [fold.bins for fold in folds if fold.bins and fold.bins.atomic]
-        if not self.machine.cuda or not all(atomic_layout(bins, lanes, self.memory.facts) for bins in atomic):
+        if not self.machine.cuda:
             return False
         folds = tuple(fold for fold in folds if fold.scan or (fold.bins and not fold.bins.atomic))
         if folds and lanes > WARP:
@@ -145,7 +144,7 @@ class Estimator:
         cells = 0.0
         for bins in (fold.bins for fold in folds if fold.bins):
             count = self.value(bins.count) or 0
-            room, copies = bins.atomic and atomic_layout(bins, lanes, self.memory.facts) or (count, lanes)
+            room, copies = atomic_layout(bins, lanes, self.memory.facts) if bins.atomic else (count, lanes)
             cells += min(count, room) * copies / lanes
         return cells
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 
 from gufunc.ir import walk
-from gufunc.ir.nodes import For, Program, Space
+from gufunc.ir.nodes import Fold, For, Load, Program, Space
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.cost import Estimate
 from gufunc.schedule.cuda_nests import NEST_KINDS, NestRules
@@ -19,6 +19,7 @@ from gufunc.transform.hold import MOST_HELD, reused
 from gufunc.transform.memory import WARP, Inapplicable, volume
 from gufunc.transform.parallelise import parallelise
 from gufunc.transform.streams import widest
+from gufunc.transform.tally import needs_tally
 from gufunc.transform.tile import Nest, find_tiles
 
 # Lanes for a row of up to so many elements, after PyTorch's and QuACK's reductions.
@@ -113,7 +114,14 @@ class CudaChooser(Chooser):
         """The outermost maps in which `lanes` do best to share inner loops, as in a matrix times a vector."""
         shared = self.estimator.shared(lanes).depths.keys()
         verdicts = (self.kernel.verdicts[loop.counter] for loop in outside_loops(self.kernel.body))
-        return [v.loop for v in verdicts if v.parallel and not v.folds and shared & walk.assigned(v.loop.body)]
+        maps = [v.loop for v in verdicts if v.parallel and not v.folds and shared & walk.assigned(v.loop.body)]
+        return [loop for loop in maps if self._owns_bins(loop)]
+
+    def _owns_bins(self, band: For) -> bool:
+        """Merging private bins stores to all of them, so those of two iterations must not overlap."""
+        folds = (fold for loop in walk.loops(band.body) for fold in self.kernel.verdicts[loop.counter].folds)
+        places = (fold.bins.storage[0] for fold in folds if fold.bins and not fold.bins.atomic)
+        return all(isinstance(place, Load) and band.counter in place.index for place in places)
 
     def _best_bands(self) -> Schedule | None:
         """Bands, if rows are too few to fill the device with a team for each."""
@@ -122,7 +130,8 @@ class CudaChooser(Chooser):
             threads = max(1, self._outermost_trips(schedule))
             return self._time(self._estimate(schedule).cost * schedule.lanes / threads, threads)
 
-        fitting = [n for n in (8, WARP, _BLOCK) if n <= self._most_lanes and self.is_most_work(self._bands(n))]
+        sizes = (n for n in (8, WARP, _BLOCK) if self._fewest_lanes <= n <= self._most_lanes)
+        fitting = [n for n in sizes if self.is_most_work(self._bands(n))]
         best = min((Schedule(Kind.BANDS, lanes) for lanes in fitting), key=time, default=None)
         idle = best and self.rows * best.lanes < self.busy and self._estimate(best).cost > _LONGEST_CHAIN
         return best if idle else None
@@ -177,6 +186,14 @@ class CudaChooser(Chooser):
         folds = [self.kernel.verdicts[counter].folds for counter in counters]
         return next(n for n in (_MOST_LANES, WARP, 16, 8, 4, 2) if all(self.estimator.fits(each, n) for each in folds))
 
+    @functools.cached_property
+    def _fewest_lanes(self) -> int:
+        """Lanes share atomic bins, so many of those call for a large team."""
+        lanes, most = 8, min(_BLOCK, self._most_lanes)
+        while lanes < most and self._bins(lanes) > max(_MOST_BINS, self._bins(2 * lanes)):
+            lanes *= 2
+        return lanes
+
     def _lanes(self, span: int) -> int:
         lanes = next((lanes for longest, lanes in _LANES if span <= longest), _BLOCK)
         body = parallelise(self.kernel.body, self.estimator.shared(lanes).depths, self.kernel.verdicts)
@@ -185,8 +202,7 @@ class CudaChooser(Chooser):
             lanes = max(lanes, WARP)  # without wide accesses, fewer lanes would use only part of each sector
         while self.rows * lanes < self.busy and span > 16 * lanes and lanes < _BLOCK:
             lanes *= 2
-        while lanes < min(_BLOCK, self._most_lanes) and self._bins(Schedule(Kind.LANES, lanes)) > _MOST_BINS:
-            lanes *= 2
+        lanes = max(lanes, self._fewest_lanes)
         if self._team(_MOST_LANES).holds:
             while span > lanes * MOST_HELD and lanes < _MOST_LANES:
                 lanes *= 2
@@ -214,14 +230,17 @@ class CudaChooser(Chooser):
         across = schedule.kind == Kind.ACROSS  # its estimate would count coalesced accesses as scattered
         by_cost = self.estimator.alone() / _ACROSS_COST if across else self._estimate(schedule).cost / _CHUNK_COST
         wanted = min(each, max(each / _CHUNK_ITERATIONS, by_cost))
-        wanted = min(wanted, each / max(1, 2 * self._bins(schedule)))  # a chunk clears and merges every bin
+        wanted = min(wanted, each / max(1, 2 * self._bins(schedule.lanes)))  # a chunk clears and merges every bin
         filling = 4 * self.busy / (self.rows * schedule.lanes)
         return max(_FEWEST_CHUNKS, round(min(wanted, filling)))
 
-    def _bins(self, schedule: Schedule) -> float:
+    def _folds(self, lanes: int) -> tuple[Fold, ...]:
+        """Of the loops that `lanes` share."""
+        return sum((self.kernel.verdicts[counter].folds for counter in self.estimator.shared(lanes, True).depths), ())
+
+    def _bins(self, lanes: int) -> float:
         """The cells of bins that each lane clears and merges."""
-        verdicts = (self.kernel.verdicts[counter] for counter in self._estimate(schedule).depths)
-        return sum(self.estimator.bins(verdict.folds, schedule.lanes) for verdict in verdicts)
+        return self.estimator.bins(self._folds(lanes), lanes)
 
     def _time(self, cost: float, lanes: int) -> float:
         return cost * max(1, self.rows * lanes / self.busy)
@@ -229,6 +248,8 @@ class CudaChooser(Chooser):
     def _slots(self, schedule: Schedule) -> int:
         scratch = [buffer for buffer in self.kernel.buffers.values() if buffer.space == Space.SCRATCH]
         each = sum(max(0, self.estimator.value(volume(b.shape).expr) or 0) * b.dtype.itemsize for b in scratch)
+        for bins in (fold.bins for fold in self._folds(schedule.lanes) if fold.bins and schedule.lanes > 1):
+            each += needs_tally(bins, self.memory, True) * (self.estimator.value(bins.count) or 0) * bins.word.itemsize
         in_flight = self.machine.processors * self.machine.threads_per_processor // schedule.lanes
         slots = max(1, min(self.rows, in_flight, _SCRATCH_BYTES // max(1, each)))
         return -(-slots // WARP) * WARP if schedule.kind == Kind.STAGED else slots

@@ -27,6 +27,7 @@ from gufunc.transform.recompute import recompute
 from gufunc.transform.share import is_parallel, share
 from gufunc.transform.stage import in_registers, in_tiles
 from gufunc.transform.streams import MOST_ELEMENTS
+from gufunc.transform.tally import tally
 from gufunc.transform.team import Team
 from gufunc.transform.tile import find_tiles, tiled
 from gufunc.transform.transpose import find_transposition, transposed
@@ -45,6 +46,7 @@ def build(
     recipe = _Recipe(kernel, schedule, machine, bind_operands(kernel, call), dict(depths).keys() - shared)
     if recipe.stores_temporaries(body):
         body = recompute(body, kernel.body, shared, recipe.memory)
+    body = tally(body, recipe.memory, one_team=schedule.kind == Kind.LANES)
     steps = {
         Kind.SERIAL: recipe.serial,
         Kind.STAGED: recipe.staged,

@@ -21,30 +21,36 @@ _MOST_OVERFLOW = 4  # with more bins than this many times the room, too few upda
 _CELLS_PER_LANE = 8  # to clear and merge, up to which few bins get more copies
 
 
-def is_merged_atomically(bins: Bins) -> bool:
-    """Whether their storage takes atomics, so that any number of teams can merge into it at once."""
-    return bins.atomic is not None and bins.storage[0].dtype.itemsize >= 4
-
-
-def atomic_layout(bins: Bins, lanes: int, facts: Facts, taken: int = 0) -> tuple[int, int] | None:
-    """How many of the bins lie in shared memory, and in how many copies. None if `lanes` cannot share them.
-
-    `taken` bytes of shared memory are in use.
-    """
-    assert bins.word is not None
+def atomic_layout(bins: Bins, lanes: int, facts: Facts, taken: int = 0) -> tuple[int, int]:
+    """How many of the bins lie in shared memory, and in how many copies, if `taken` bytes of it are in use."""
     count, room = facts.ceiling(bins.count), max(_ATOMIC_BYTES - taken, _SMALL_BYTES) // bins.word.itemsize
-    if lanes > 1 and count is not None and 0 < count <= room:
-        copies = max(1, min(lanes, WARP, min(_CELLS_PER_LANE * lanes, room) // count))
-        return count, 1 << copies.bit_length() - 1
-    if not is_merged_atomically(bins):
-        return None
-    return (room, 1) if lanes > 1 and count and count <= _MOST_OVERFLOW * room else (0, 1)
+    if lanes == 1 or not count or count > _MOST_OVERFLOW * room:
+        return 0, 1
+    copies = max(1, min(lanes, WARP, min(_CELLS_PER_LANE * lanes, room) // count))
+    return min(count, room), 1 << copies.bit_length() - 1
+
+
+def untouched(bins: Bins) -> Const:
+    """What the word of an atomic bin starts from."""
+    assert bins.atomic
+    limits = {"min": np.iinfo(bins.word).max, "max": np.iinfo(bins.word).min}
+    return const(limits[bins.atomic], bins.word) if bins.atomic in limits else neutral(bins.atomic, bins.word)
+
+
+def word_into_bin(fold: Fold, bins: Bins, total: Expr) -> Stmt:
+    """Merges the word `total` into the storage of bin `bins.counter`, which is left alone if nothing reached it."""
+    place = bins.storage[0]
+    assert bins.atomic and isinstance(place, Load)
+    merge: Body = (Atomic(place.buffer, place.index, cast(total, place.dtype), bins.atomic),)
+    if not bins.atomic_storage:
+        merge = into_bin(fold, bins, (Assign(fold.other[0], cast(total, place.dtype)), *fold.combine))
+    return If(op("ne", total, untouched(bins)), merge)
 
 
 def in_shared_memory(fold: Fold, body: Body, team: Team, memory: Memory) -> tuple[Body, Body, Body]:
     """What `team` runs before a loop with the bins of `fold`, the loop's new body, and what it runs afterwards."""
     assert fold.bins
-    kept = _AtomicBins(fold.bins, team, memory) if fold.bins.atomic else _PrivateBins(fold, fold.bins, team, memory)
+    kept = (_AtomicBins if fold.bins.atomic else _PrivateBins)(fold, fold.bins, team, memory)
     return kept.clear(), kept.redirect(body), kept.merge()
 
 
@@ -102,41 +108,25 @@ class _AtomicBins:
     Atomics on one word take turns, so few bins get several copies, side by side in different banks.
     """
 
-    def __init__(self, bins: Bins, team: Team, memory: Memory) -> None:
+    def __init__(self, fold: Fold, bins: Bins, team: Team, memory: Memory) -> None:
         shared = [buffer for buffer in memory.buffers.values() if buffer.space == Space.SHARED]
         taken = sum((volume(buffer.shape).constant or 0) * buffer.dtype.itemsize for buffer in shared)
-        layout = atomic_layout(bins, team.lanes, memory.facts, taken)
-        if layout is None:
-            raise Inapplicable("bins of fewer than 32 bits must all fit in shared memory")
-        assert bins.atomic and bins.word is not None
-        self.bins, self.team, self.memory = bins, team, memory
-        self.operation, self.word = bins.atomic, bins.word
-        self.room, self.copies = layout
+        self.fold, self.bins, self.team, self.memory = fold, bins, team, memory
+        self.room, self.copies = atomic_layout(bins, team.lanes, memory.facts, taken if bins.atomic_storage else 0)
+        self.overflows = not self.room or not memory.facts.at_most(bins.count, self.room)
+        if self.overflows and not bins.atomic_storage:
+            raise Inapplicable("bins whose storage takes no atomics must all fit in shared memory")
         self.kept = op("min", bins.count, self.room)
-        self.cells = memory.allocate(bins.buffers[0], self.word, Space.SHARED, self.room * self.copies)
-
-    @property
-    def _untouched(self) -> Const:
-        limits = {"min": np.iinfo(self.word).max, "max": np.iinfo(self.word).min}
-        if self.operation in limits:
-            return const(limits[self.operation], self.word)
-        return neutral(self.operation, self.word)
+        self.cells = memory.allocate(bins.buffers[0], bins.word, Space.SHARED, self.room * self.copies)
 
     def _cell(self, number: Expr, copy: Expr) -> Load:
         return self.memory.element(self.cells, plus(times(number, self.copies), op("imod", copy, self.copies)))
-
-    def _into_storage(self, number: Expr, value: Expr) -> Stmt:
-        place = walk.substitute(self.bins.storage[0], {self.bins.counter: number})
-        assert isinstance(place, Load)
-        if is_merged_atomically(self.bins):
-            return Atomic(place.buffer, place.index, cast(value, place.dtype), self.operation)
-        return put(place, op(self.operation, place, cast(value, place.dtype)))
 
     def clear(self) -> Body:
         if not self.room:
             return ()
         cell, team = self.memory.fresh("cell"), self.team
-        fill = put(self.memory.element(self.cells, cell), self._untouched)
+        fill = put(self.memory.element(self.cells, cell), untouched(self.bins))
         return For(cell, team.lane, times(self.kept, self.copies), (fill,), const(team.lanes)), *team.barrier()
 
     def redirect(self, body: Body) -> Body:
@@ -144,34 +134,36 @@ class _AtomicBins:
             if not isinstance(statement, Atomic) or statement.buffer not in self.bins.buffers:
                 return (statement,)
             number = self.memory.fresh("bin")
-            cell = self._cell(number, self.team.lane)
-            near = replace(statement, buffer=cell.buffer, index=cell.index, value=cast(statement.value, self.word))
-            far = self._into_storage(number, statement.value)
             locate = Assign(number, statement.index[0], line=statement.line)
-            if not self.room:
-                return locate, far
-            if self.memory.facts.at_most(self.bins.count, self.room):
+            near = _moved(statement, self._cell(number, self.team.lane))
+            if not self.overflows:
                 return locate, near
-            return locate, If(op("lt", number, self.room), (near,), (far,))
+            far = _moved(statement, walk.substitute(self.bins.storage[0], {self.bins.counter: number}))
+            return locate, If(op("lt", number, self.room), (near,), (far,)) if self.room else far
 
         return walk.rewrite_statements(body, update)
 
     def merge(self) -> Body:
         if not self.room:
             return ()
-        number, team = self.bins.counter, self.team
-        total = self.memory.fresh("total", self.word)
-        each = *self._gather(number, total), If(op("ne", total, self._untouched), (self._into_storage(number, total),))
+        number, team, total = self.bins.counter, self.team, self.memory.fresh("total", self.bins.word)
+        each = *self._gather(number, total), word_into_bin(self.fold, self.bins, total)
         return *team.barrier(), For(number, team.lane, self.kept, each, const(team.lanes)), *team.barrier()
 
     def _gather(self, number: Expr, total: Var) -> Body:
         """Joins the copies of one bin, in wide loads. Each lane starts at another copy, and so in another bank."""
         if self.copies == 1:
             return (Assign(total, self._cell(number, const(0))),)
-        memory, width = self.memory, min(self.copies, WIDEST // self.word.itemsize)
+        assert self.bins.atomic
+        memory, width = self.memory, min(self.copies, WIDEST // total.dtype.itemsize)
         step, part = memory.fresh("step"), memory.fresh("part")
-        fetched = memory.allocate("copies", self.word, Space.PRIVATE, width)
+        fetched = memory.allocate("copies", total.dtype, Space.PRIVATE, width)
         first = self._cell(number, times(plus(step, self.team.lane), width))
-        join = Assign(total, op(self.operation, total, memory.element(fetched, part)))
+        join = Assign(total, op(self.bins.atomic, total, memory.element(fetched, part)))
         some = Copy(fetched, (const(0),), first.buffer, first.index, width), unrolled(part, width, (join,))
-        return Assign(total, self._untouched), unrolled(step, self.copies // width, some)
+        return Assign(total, untouched(self.bins)), unrolled(step, self.copies // width, some)
+
+
+def _moved(atomic: Atomic, place: Expr) -> Atomic:
+    assert isinstance(place, Load)
+    return replace(atomic, buffer=place.buffer, index=place.index, value=cast(atomic.value, place.dtype))

@@ -27,7 +27,7 @@ from gufunc.ir.nodes import (
 )
 from gufunc.ir.ops import TRUE, all_of, const, op
 from gufunc.ir.passes import Dialect, compiler_pass
-from gufunc.transform.bins import bin_seeds, into_bin, is_merged_atomically
+from gufunc.transform.bins import bin_seeds, into_bin
 from gufunc.transform.memory import Memory, assign, put
 from gufunc.transform.partial import by_level
 from gufunc.transform.streams import origin
@@ -133,7 +133,7 @@ def in_chunks(loop: For, grain: int, memory: Memory) -> list[Phase]:
     plain = _Partials(tuple(fold for fold in folds if not fold.scan and not fold.bins), memory)
     clear, gathers = plain.seed(), list[Phase]()
     for fold in folds:
-        if fold.bins and not is_merged_atomically(fold.bins):
+        if fold.bins and not fold.bins.atomic_storage:
             own, fill, gather = _chunk_bins(fold, memory)
             piece = replace(piece, folds=tuple(own if other is fold else other for other in piece.folds or ()))
             clear, gathers = (*clear, fill), [*gathers, gather]

@@ -108,6 +108,9 @@ GROUPS = [
     "| _v = np.int8({j} * i); BINS_i1[{label}] = max(_v, BINS_i1[{label}]) |",
     "| BINS_i4[{label}] ^= i; BINS_i8[{label}] |= 1 << 5 * {j}; BINS_i2[{label}] &= ~{j} |",
     "| if {test}:; > BINS_b1[{label}] = True |",
+    "| if {test}:; > BINS_i8[{label}] = -3 |",
+    "| if {test}:; > BINS_f4[{label}] += 1; else:; > BINS_f4[0] += 2 | => large BINS_f4[0]",
+    "_t = np.zeros(6000) | _t[{label} * 500] += 1 | BINS_f8[:] = _t[::500]",
     "| if {a} < -2:; > BINS_i4[0] += 1; elif {a} > 2:; > BINS_i4[-1] += 1; else:; > BINS_i4[{label}] += 1 |",
     "| BINS_f8[{label}] += {a}; BINS_f8[{label} - 1] -= {b} |",
     "_t = np.zeros((12, 300), np.int32) | _t[{label}, i % 300] += {j} | BINS_i8[:] = _t[:, 0] + _t[:, 7] - _t[:, -1]",
@@ -117,6 +120,7 @@ GROUPS = [
     "for _c in range(n):; > for _r in range(2):; >> BINS_i8[k[_c] - _r] += 1",
     "for _r in range(m):; > for _c in range(n):; >> GRID_i4[_r, k[_c] % m] += grid[_r, _c] > 0",
     # These only look like group-bys.
+    "| BINS_i4[{label}] = 1; BINS_i4[{label} - 1] = 2 |",
     "| BINS_i4[{label}] += 1; BINS_i4[{label} - 1] ^= 3 |",
     "| BINS_i8[{label}] += BINS_i8[{label} - 1] + 1 |",
     "| if BINS_i4[{label}] < 5:; > BINS_i4[{label}] += {j} |",

@@ -110,6 +110,7 @@ GROUPS = [
     "BINS_f8[:] = 0 | BINS_f8[{label}] += {a}; BINS_f8[{label} - 1] += {b} |",
     "| if 0 <= {a} < 12:; > BINS_i8[int({a})] += 1; else:; > BINS_i8[-1] += 1 |",
     "BINS_f8[:] = 0 | BINS_f8[{label}] += {a}; BINS_i4[{label}] += {test} |",
+    "BINS_f8[:] = {seed} | if {test}:; > BINS_f8[{label}] += 1 |",
     "| if {test}:; > BINS_i8[{label}] = max(BINS_i8[{label}], i) |",
     "BINS_f8[:] = 1 | BINS_f8[{label}] += {a}; BINS_f8[{label} - 1] *= 0.5 |",  # no group-by
 ]

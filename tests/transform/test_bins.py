@@ -10,7 +10,7 @@ from gufunc.ir.ops import const
 from gufunc.ir.passes import Dialect
 from gufunc.ir.verify import Malformed, verify
 from gufunc.schedule.schedule import Kind, Schedule
-from gufunc.transform import bins
+from gufunc.transform import bins, tally
 from tests.schedule.planning import arranged
 from tests.transform.support import PassTest, lowered, marked, prepared
 
@@ -96,7 +96,11 @@ class Recognition(PassTest):
             for i in range(len(x)):
                 out[label[i]] *= x[i]
 
-        for kernel, dtypes in (total, "f4 i4 f4"), (total, "i4 i4 f8"), (product, "i4 i4 i4"):
+        def halves(x, label, out):
+            for i in range(len(x)):
+                out[label[i]] += 0.5
+
+        for kernel, dtypes in (halves, "f4 i4 f4"), (total, "f4 i4 f4"), (total, "i4 i4 f8"), (product, "i4 i4 i4"):
             found = arranged(kernel, "n n -> m", dtypes=dtypes, m=12)
             self.assertEqual((found.schedule.kind, atomics(found.program)), (Kind.LANES, set()))
 
@@ -171,14 +175,26 @@ class Results(PassTest):
             self.assertEqual(atomics(program), {("add", Space.SHARED, "int32"), ("add", Space.OPERAND, "int64")})
 
     def test_flags(self):
-        def kernel(label, seen, unseen):
+        def kernel(label, seen, unseen, mark):
             for k in label:
                 seen[k] = True
                 unseen[k] = False
+                mark[k] = 3
 
-        row = lowered(kernel, "n -> m m", "i4 b1 b1", rows=2, n=7, m=12)
-        program, _ = self.check_both(row, [row.operands()[0], np.zeros((2, 12), bool), np.ones((2, 12), bool)])
-        self.assertEqual({found[0] for found in atomics(program)}, {"bitor", "bitand"})
+        row = lowered(kernel, "n -> m m m", "i4 b1 b1 i4", rows=2, n=7, m=12)
+        label, _, _, mark = row.operands()
+        for program in self.check_both(row, [label, np.zeros((2, 12), bool), np.ones((2, 12), bool), mark]):
+            self.assertEqual({found[0] for found in atomics(program)}, {"max", "min"})
+
+    def test_floats_that_only_count_are_counted_in_integers(self):
+        for program in self.check_both(lowered(count, "n -> m", "i4 f4", n=9, m=12, rows=4)):
+            self.assertEqual({dtype for _, _, dtype in atomics(program)}, {"int32"})
+
+    def test_a_team_tallies_many_narrow_bins_in_a_temporary(self):
+        row = lowered(total, "n n -> m", "i2 i4 i2", rows=3, n=30, m=12)
+        with mock.patch.object(tally, "_MOST_DIRECT_BYTES", 8):
+            program = self.check_schedule(row, TEAM, with_any_bits(row, 1))
+        self.assertIn(("add", Space.WORKSPACE, "int32"), atomics(program))
 
     def test_several_elements_of_one_array_and_a_total_that_is_read_afterwards(self):
         def kernel(label, out, first):
@@ -242,5 +258,18 @@ class Choice(PassTest):
         found = arranged(count, "n -> m", 1, "i4 i4", n=10**7, m=4)
         self.assertEqual(shared_cells(found.program), 4 * 32)
 
-    def test_narrow_bins_that_do_not_fit_get_no_atomics(self):
-        self.assertEqual(atomics(arranged(count, "n -> m", 1, "i4 u2", n=10**6, m=10**5).program), set())
+    def test_narrow_bins_past_shared_memory_are_spread_within_the_limit_on_scratch(self):
+        found = arranged(count, "n -> m", 10**5, "i4 u2", n=10**5, m=10**5)
+        self.assertEqual(atomics(found.program), {("add", Space.WORKSPACE, "uint32")})
+        self.assertLessEqual(found.values["slot.count"] * 4 * 10**5, 2**28)
+
+    def test_bands_do_not_merge_private_bins_into_each_others_lines(self):
+        def kernel(x, label, out):
+            for line in range(x.shape[0]):
+                for i in range(x.shape[1]):
+                    out[line, label[i]] += x[line, i]
+
+        bands = {"dtypes": "f4 i4 f4", "options": {"schedule": Schedule(Kind.BANDS, 8)}, "l": 7, "k": 7, "m": 12}
+        arranged(kernel, "ln n -> lm", **bands)
+        with self.assertRaisesRegex(ValueError, "does not apply"):  # the bins cannot be proved to be one line's
+            arranged(kernel, "ln n -> km", **bands)
