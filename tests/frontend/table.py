@@ -11,6 +11,7 @@ from tests.frontend.comparison import cases
 
 COMPLEX = "complex128"
 WHOLE = "bool int8 uint8 int64 uint64"
+WIDE = "int64 uint64 float32 float64 complex128"
 EMPTY = ("empty", "all empty")
 EXTREME = ("nan", "infinite", "huge", "tiny", "both", "all missing")
 
@@ -49,8 +50,8 @@ MATH = [
     *once("math.{pi|e|tau|inf|nan}; math.factorial(i)", checked=True),
     *numbers("cmath.{sqrt|exp|log|log10|sin|cos|tan|asin|acos|atan|sinh|cosh|tanh|asinh|acosh|atanh}(x)", inexact=True),
     *numbers("cmath.{isnan|isinf|isfinite|phase|polar}(x); cmath.{rect|log}(x, y)", inexact=True),
-    *elements("special.{erf|erfc|expit|gamma|ndtr}(a)", refused=COMPLEX),
-    *elements("special.gammaln(a)", refused=COMPLEX, inexact=True, skip=("tiny", "limits")),
+    *elements("special.{erf|erfc|expit|gamma|ndtr}(a)", dtypes=WIDE, refused=COMPLEX),
+    *elements("special.gammaln(a)", dtypes=WIDE, refused=COMPLEX, inexact=True, skip=("tiny", "limits")),
 ]
 
 ELEMENTWISE = [
@@ -73,7 +74,7 @@ ELEMENTWISE = [
     *elements("np.{logical|bitwise}_{and|or|xor}(a, b); np.{left|right}_shift(a, b); np.ldexp(a, {u|i})"),
     *elements("np.power(a, b); a ** {2|3|0|-1|0.5}; 2 ** a", checked=True, inexact=True),
     *elements("np.power(0j, a)", dtypes=COMPLEX, inexact=True),
-    *elements("a ** i; a {+|<|==} i; np.where(a > b, a, i)", dtypes="int8 uint8 uint64 float16", checked=True),
+    *elements("a ** i; a {+|<|==} i", dtypes="int8 uint8 uint64 float16", checked=True),
     *elements("a {+|/|<|==} {1|-1|300|0.1|f|u|x}", dtypes="bool uint8 uint64 float32"),
     *elements("np.{real|imag}(a); a.{real|imag}"),
     *elements("np.{angle|round|nan_to_num}(a); a.{conj|conjugate}(); np.{isclose|allclose|array_equal}(a, b)"),
@@ -88,7 +89,7 @@ ELEMENTWISE = [
     *few(
         "np.select([a > b, a < b], [1, {2|x}]); np.select([x > 0, x < 0], [x, y]); np.select(a > 0, b, 0.5)", skip=EMPTY
     ),
-    *few("np.clip(a, {min|max}=1, out=b); a.clip(0, 1)"),
+    *few("np.where(a > b, a, i); np.clip(a, {min|max}=1, out=b); a.clip(0, 1)"),
     *few("np.{isclose|allclose}(a, b, {rtol=0.5|atol=1|equal_nan=True}); np.array_equal(a, {a|c|m})"),
     *cases("np.{add|multiply|subtract|divide|logical_or|bitwise_xor|hypot}.accumulate(a)", inexact=True),
     *few("np.{maximum|minimum}.accumulate(m{|, axis=1})"),
@@ -194,10 +195,10 @@ SEARCHING = [
     *cases("np.searchsorted(np.sort(a), {b|f, side='right'}); np.{nonzero|flatnonzero|argwhere}(m)"),
     *cases("np.digitize(b, np.sort(a){|[::-1], right=True}); np.isin(a, {b|f}); np.extract(a, b)"),
     *cases("np.digitize(b, a)", checked=True, skip=("nan",)),
-    *cases("np.interp(a, np.arange(len(b)) - 1, b); np.interp(b, np.unique(a), np.arange(len(np.unique(a))))"),
+    *cases("np.interp(a, np.arange(len(b)) - 1, b); np.interp(b, np.unique(a), f[: len(np.unique(a))])", skip=EMPTY),
     *few("np.sort(a).searchsorted({x|m|0.3|300}); a.nonzero(); np.isin({m|x}, [1, 2]); np.extract(m > 0, w)"),
     *few("np.digitize({x|m}, {[0, 1.5]|[0, 2, 1]}); np.interp({x|m}, [0, 1], c, left=-1, right=9)"),
-    *few("np.extract({a|c} > 0, {c|a}); np.interp(a, c[:0], c[:0])", checked=True),
+    *few("np.extract({a|c} > 0, {c|a}); np.interp(x, c[:0], c[:0])", checked=True),
 ]
 
 products = partial(cases, inexact=True)

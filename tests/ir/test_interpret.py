@@ -53,7 +53,9 @@ class Operations(unittest.TestCase):
                 got, kind = interpreted(formula, **inputs), formula.args[0].dtype.kind
                 if (name in ROUNDED and kind == "f") or (name in ("abs", "div") and kind == "c"):
                     limits = np.finfo(got.dtype)
-                    assert_allclose(got, compiled[name], 64 * limits.eps, limits.tiny)
+                    # An error in the last bit may take the largest number to infinity.
+                    finite = (np.clip(each, limits.min, limits.max) for each in (got, compiled[name]))
+                    assert_allclose(*finite, 64 * limits.eps, limits.tiny)
                 else:
                     assert_array_equal(got, compiled[name], strict=True)
 
