@@ -33,6 +33,7 @@ _CHUNK_ITERATIONS = 128  # for each lane: enough to hide the cost of combining
 _CHUNK_COST = 640  # instructions for each lane, where an iteration is costly
 _ACROSS_COST = 192  # the same across rows, where a chunk is one thread and has no lanes to combine
 _FEWEST_CHUNKS = 3
+_LIGHT_ITERATION = 40  # instructions
 _MOST_BINS = 16  # for each lane: with more, shared memory would limit the threads on a multiprocessor
 _LANES_ADVANTAGE = 2  # over a thread for each row at equal cost: lanes need no shared memory and overlap their loads
 # Height, width and the side of a thread's cells, largest first, for two maps around a loop and for one.
@@ -230,7 +231,8 @@ class CudaChooser(Chooser):
         across = schedule.kind == Kind.ACROSS  # its estimate would count coalesced accesses as scattered
         by_cost = self.estimator.alone() / _ACROSS_COST if across else self._estimate(schedule).cost / _CHUNK_COST
         wanted = min(each, max(each / _CHUNK_ITERATIONS, by_cost))
-        wanted = min(wanted, each / max(1, 2 * self._bins(schedule.lanes)))  # a chunk clears and merges every bin
+        work = max(each, self._estimate(schedule).cost / _LIGHT_ITERATION)  # in iterations that only update a bin
+        wanted = min(wanted, work / max(1, 2 * self._bins(schedule.lanes)))  # a chunk clears and merges every bin
         filling = 4 * self.busy / (self.rows * schedule.lanes)
         return max(_FEWEST_CHUNKS, round(min(wanted, filling)))
 
