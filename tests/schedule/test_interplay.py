@@ -23,12 +23,12 @@ class Interplay(unittest.TestCase):
 
         agree(kernel, f"(n),(n)->({BINS})", finite(5, 300), labels(300), out="f4")
 
-    def test_more_bins_than_a_warp_has_room_for(self):
+    def test_more_private_bins_than_a_warp_has_room_for(self):
         def kernel(a, b, out):
             for i in range(len(a)):
-                out[a[i] + b[i], b[i] - 1] += 1
+                out[a[i] + b[i], b[i] - 1] += 0.5
 
-        call = Call(kernel, "(n),(n)->(25,20)", [labels(2, 40_001), labels(40_001, seed=1)], "i8")
+        call = Call(kernel, "(n),(n)->(25,20)", [labels(2, 40_001), labels(40_001, seed=1)], "f8")
         call.check()
         if TARGET == "cuda":
             self.assertEqual(call.schedules()[0], Schedule(Kind.CHUNKS, 8))
