@@ -13,7 +13,7 @@ from gufunc.ir import walk
 from gufunc.ir.nodes import Effect
 from tests.frontend import comparison
 from tests.frontend.table import GROUPS
-from tests.support import ROOT, cpu_only, needs
+from tests.support import ROOT, build, cpu_only, needs
 
 CASES = [case for group in GROUPS.values() for case in group]
 VIEWED = ("int8", "float32", "complex128")
@@ -57,6 +57,15 @@ class OnTheTarget(unittest.TestCase):
             for case in chosen:
                 with self.subTest(case.text, dtype=name):
                     self.assertEqual([*comparison.differences(case, np.dtype(name), run=run, checks=[True])], [])
+
+    def test_the_parts_of_an_inferred_complex_output_can_be_written(self):
+        def kernel(z, out):
+            out[:] = z
+            out.real[:] = out.imag + 1
+            out.imag[:] = out.real[::-1]
+
+        got = build(kernel, None, "(n)->(n)")(np.array([1 + 2j, 3 + 4j]))
+        self.assertEqual(got.tolist(), [3 + 5j, 5 + 3j])
 
 
 @functools.cache

@@ -149,7 +149,8 @@ def _part(name: str, code: Emitter, value: Value) -> Value:
         return Scalar(getattr(operations, name)(x.expr), element.nominal)
     if x.dtype.kind == "c":
         return arrays.whole(Mapped(element, x.shape, code.ledger.now(), x, lambda index: index, part=name))
-    return arrays.read_only(code, code.call(np.zeros_like, x))
+    zeros = code.call(np.zeros_like, x)
+    return zeros if code.results else arrays.read_only(code, zeros)  # an inferred output may yet turn out complex
 
 
 implements(np.real)(Intrinsic(functools.partial(_part, "real")))
