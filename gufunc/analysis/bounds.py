@@ -9,9 +9,9 @@ from gufunc.ir import walk
 from gufunc.ir.affine import Operand, Polynomial, minus, plus, polynomial
 from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Body, Const, Expr, For, Load, Op, Var, size
-from gufunc.ir.ops import all_of, op
+from gufunc.ir.ops import all_of, const, op
 
-_MODEST = 2**48  # no size is larger
+MODEST = 2**48  # no size is larger
 _SAFE = 2**58  # a sum of a few such numbers cannot wrap
 
 
@@ -20,11 +20,24 @@ def is_hosted(*values: Expr) -> bool:
     return not walk.loads(*values) and all(var.name.endswith(size("").name) for var in walk.variables(*values))
 
 
+def host_guess(value: Expr) -> Expr:
+    """`value` with 0 for each scalar that is no size: `n + 1` for `n - w + 1`."""
+    return walk.substitute(value, {var: const(0, var.dtype) for var in walk.variables(value) if not is_hosted(var)})
+
+
 def margins(loop: For) -> list[Polynomial]:
     """Polynomials that are all at least 0 where the counter lies within its bounds, and only there."""
     counter = polynomial(loop.counter)
-    above = [counter - start for start in _arguments(loop.start, "max")]
-    return above + [polynomial(stop) - counter - 1 for stop in _arguments(plain_stop(loop), "min")]
+    return [*_conjuncts(counter - loop.start), *_conjuncts(polynomial(plain_stop(loop)) - counter - 1)]
+
+
+def _conjuncts(margin: Polynomial) -> list[Polynomial]:
+    """`min(p, q) >= 0` is `p >= 0 and q >= 0`."""
+    for atom in margin.atoms:
+        factor, rest = margin.split(atom)
+        if isinstance(atom, Op) and factor.constant and atom.name == ("min" if factor.constant > 0 else "max"):
+            return [part for arg in atom.args for part in _conjuncts(factor * arg + rest)]
+    return [margin]
 
 
 def plain_stop(loop: For) -> Expr:
@@ -33,12 +46,6 @@ def plain_stop(loop: For) -> Expr:
         case Op("max", (stop, start)) if start == loop.start:
             return stop
     return loop.stop
-
-
-def _arguments(value: Expr, name: str) -> list[Expr]:
-    if isinstance(value, Op) and value.name == name:
-        return [part for arg in value.args for part in _arguments(arg, name)]
-    return [value]
 
 
 def constant_slope(value: Operand, counter: Var) -> int | None:
@@ -101,7 +108,7 @@ def without_wrapping(values: Iterable[Expr], loops: Iterable[For], facts: Facts)
         if walk.loads(value) or walk.variables(value) & counters.keys():
             return _SAFE
         scalars[value] = None
-        return _MODEST
+        return MODEST
 
     if any(magnitude(value) >= _SAFE for value in values):
         return None
@@ -109,7 +116,7 @@ def without_wrapping(values: Iterable[Expr], loops: Iterable[For], facts: Facts)
 
 
 def _modest(value: Expr, facts: Facts) -> Iterator[Expr]:
-    if not facts.at_most(-_MODEST, value):
-        yield op("ge", value, -_MODEST)
-    if not facts.at_most(value, _MODEST):
-        yield op("le", value, _MODEST)
+    if not facts.at_most(-MODEST, value):
+        yield op("ge", value, -MODEST)
+    if not facts.at_most(value, MODEST):
+        yield op("le", value, MODEST)

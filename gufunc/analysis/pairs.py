@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from gufunc.analysis.accesses import accesses
-from gufunc.analysis.bounds import constant_slope, is_hosted, limit, margins, without_wrapping
+from gufunc.analysis.bounds import collected, constant_slope, is_hosted, limit, margins, plain_stop, without_wrapping
 from gufunc.analysis.liveness import Liveness, computing, exposed
 from gufunc.analysis.loops import Verdict, position
 from gufunc.ir import walk
-from gufunc.ir.affine import Polynomial, plus, times
+from gufunc.ir.affine import Polynomial, minus, plus, times
 from gufunc.ir.facts import Facts
-from gufunc.ir.nodes import Body, For, Load, Store, Var, While
-from gufunc.ir.ops import TRUE
+from gufunc.ir.nodes import Assign, Body, For, Load, Op, Store, Var, While
+from gufunc.ir.ops import TRUE, op
 
 _MOST_STAGED_BYTES = 16  # for each iteration of a side: 64 of a lane's registers
 
@@ -34,14 +34,14 @@ def find_pairs(loop: For, verdicts: Mapping[Var, Verdict], facts: Facts) -> Pair
     verdict = verdicts[loop.counter]
     if verdict.parallel is None or verdict.kind != "fold":
         return None
-    state = {var for fold in verdict.folds for var in fold.state}
-    parts = _separated(verdict.parallel.body, state)
+    parts = _separated(verdict.parallel.body, verdict, verdicts)
     if parts is None:
         return None
     inner, body, singles = parts
     ordered = position(loop) in exposed(body)
-    if ordered and walk.assigned(singles) & walk.assigned(body) & state:
+    if ordered and walk.assigned(singles) & walk.assigned(body) & _state(verdict):
         return None
+    inner, body = _unskewed(loop, inner, body)
     box = _box(loop, inner, facts)
     staged = _staged(body, loop.counter, inner.counter)
     if box is None or not staged:
@@ -51,17 +51,52 @@ def find_pairs(loop: For, verdicts: Mapping[Var, Verdict], facts: Facts) -> Pair
     return Pairs(verdict, loop, box, _needed(loop, inner, facts), body, singles, staged, ordered)
 
 
-def _separated(body: Body, state: set[Var]) -> tuple[For, Body, Body] | None:
+def _state(verdict: Verdict) -> set[Var]:
+    return {var for fold in verdict.folds for var in fold.state}
+
+
+def _separated(body: Body, outer: Verdict, verdicts: Mapping[Var, Verdict]) -> tuple[For, Body, Body] | None:
     """The one inner loop, the code of a pair with what it needs from before that loop, and the rest."""
     others = [s for s in walk.statements(body) if isinstance(s, For | While | Store)]
     if len(others) != 1 or not isinstance(inner := others[0], For) or inner not in body or walk.breaks(inner.body):
         return None
-    place, temporaries = body.index(inner), walk.assigned(inner.body) - state
+    place, state = body.index(inner), _state(outer)
+    inner = replace(inner, body=walk.rename(inner.body, _subtotals(outer, verdicts[inner.counter], body[place + 1 :])))
+    temporaries = walk.assigned(inner.body) - state
     leading = computing(body[:place], exposed(inner.body) - state)
     if temporaries & (exposed(inner.body) | exposed(body[place + 1 :])) or walk.assigned(leading) & state:
         return None
     singles = Liveness((*body[:place], *body[place + 1 :]), state).body
     return inner, (*leading, *inner.body), singles
+
+
+def _subtotals(outer: Verdict, inner: Verdict, after: Body) -> dict[Var, Var]:
+    """The sums of the inner loop that are only added to a sum of the outer one, to which pairs can add directly."""
+    found = {}
+    parts = _sums(inner) - _state(outer) - walk.assigned(after)
+    for statement in after:
+        match statement:
+            case Assign(total, Op("add", (first, Var() as part))) if first == total and total in _sums(outer):
+                if part in parts and list(walk.expressions(after)).count(part) == 1:
+                    found[part] = total
+    return found
+
+
+def _sums(verdict: Verdict) -> set[Var]:
+    plain = ((fold.state[0], fold.other[0], fold.combine) for fold in verdict.folds if not fold.scan)
+    return {var for var, other, combine in plain if combine == (Assign(var, op("add", var, other)),)}
+
+
+def _unskewed(outer: For, inner: For, body: Body) -> tuple[For, Body]:
+    """Counts by the element, for a loop over a slice such as `x[i + 1:]`, whose index follows both counters."""
+    indices = (index for access in accesses(body) for index in access.element.index)
+    skews = (constant_slope(i, outer.counter) for i in indices if constant_slope(i, inner.counter) == 1)
+    if next(skews, 0) != 1 or not is_hosted(*(walk.variables(inner.start, inner.stop) - {outer.counter})):
+        return inner, body
+    slid = replace(inner, start=plus(inner.start, outer.counter), stop=plus(plain_stop(inner), outer.counter))
+    return slid, collected(
+        walk.substitute_all(body, {inner.counter: minus(inner.counter, outer.counter)}), inner.counter
+    )
 
 
 def _box(outer: For, inner: For, facts: Facts) -> For | None:

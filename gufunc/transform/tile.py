@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gufunc.analysis.accesses import accesses
-from gufunc.analysis.bounds import constant_slope, is_hosted
+from gufunc.analysis.bounds import constant_slope, host_guess, is_hosted
 from gufunc.analysis.liveness import exposed
 from gufunc.analysis.loops import Verdict
 from gufunc.ir import walk
@@ -26,7 +26,7 @@ from gufunc.transform.memory import WIDEST, Memory, assign, put, unrolled
 from gufunc.transform.parallelise import nest
 from gufunc.transform.streams import MOST_ELEMENTS, Stream
 from gufunc.transform.team import Team
-from gufunc.transform.window import Window, edge_tests, even_window, holds_throughout
+from gufunc.transform.window import Window, certain_loads, edge_tests, even_window, holds_throughout
 
 _DEPTH = 32  # iterations of the inner loop that are staged at a time
 _NO_ROWS = For(Var("tile.row", INDEX), const(0), const(1), ())
@@ -62,21 +62,27 @@ def find_nest(loop: For, verdicts: Mapping[Var, Verdict], memory: Memory) -> Nes
     # Cells past the edge run the inner loop too, on what they find, so it must be harmless.
     if any(isinstance(statement, Store | For | While) for statement in walk.statements(source.body)):
         return None
-    window: Window | None = Window(source, TRUE)
-    if moving := walk.variables(source.start, source.stop) & walk.assigned((loop,)):
-        window = even_window(source, columns, memory.facts) if len(maps) == 1 and moving == {columns.counter} else None
+    moving = walk.variables(source.start, source.stop) & walk.assigned((loop,))
+    if len(maps) == 1 and moving <= {columns.counter}:
+        window = even_window(source, columns, memory.facts)
+    else:
+        window = None if moving else Window(source, TRUE, certain_loads(source.body))
     if window is None:
         return None
     sums = verdicts[source.counter].sums
     found = Nest(rows, columns, body[:place], window.loop, body[place + 1 :], (), sums, window.exact)
-    shared = _shared_loads(found, source, loop, memory)
+    shared = _shared_loads(found, window.certain, loop, memory)
     return replace(found, shared=shared) if shared else None
 
 
 def find_tiles(loop: For, verdicts: Mapping[Var, Verdict], memory: Memory) -> Nest | None:
-    """A nest whose tiles the host can count, with the map along which the stores are adjacent as its columns."""
+    """A nest whose tiles the host can guess, with the map along which the stores are adjacent as its columns."""
     found = find_nest(loop, verdicts, memory)
-    if found is None or not is_hosted(found.rows.stop, found.columns.stop):
+    if found is None:
+        return None
+    if any(
+        walk.variables(each.stop) and not walk.variables(host_guess(each.stop)) for each in (found.rows, found.columns)
+    ):
         return None
     stores = (memory.address(use.element) for use in accesses(found.after) if use.writes)
     turned = not found.flat and any(constant_slope(address, found.rows.counter) == 1 for address in stores)
@@ -102,13 +108,12 @@ def _unguarded(body: Body) -> Body:
     return tuple(result)
 
 
-def _shared_loads(found: Nest, source: For, loop: For, memory: Memory) -> tuple[Stream, ...]:
-    """Empty unless every other load is safe in every cell. `source` is the inner loop before its window was evened."""
+def _shared_loads(found: Nest, unconditional: frozenset[Load], loop: For, memory: Memory) -> tuple[Stream, ...]:
+    """Empty unless every other load is safe in every cell. The source makes the `unconditional` ones at each step."""
     rows, columns, inner = found.rows, found.columns, found.inner
     counters, changing = {rows.counter, columns.counter, inner.counter}, walk.assigned((loop,))
     facts = memory.facts.inside(rows).inside(columns).inside(inner)
     uses = list(accesses(inner.body))
-    unconditional = {use.element for use, was in zip(uses, accesses(source.body), strict=True) if was.certain}
     shared = []
     for element in dict.fromkeys(use.element for use in uses):
         names, certain = walk.variables(element), any(use.certain for use in uses if use.element == element)
@@ -215,8 +220,8 @@ class _Tiling:
         )
         if is_hosted(*tiles):
             return Phase((Assign(number, CHUNK), *body), times(*tiles), self.team.lanes)
-        # A map starts at a scalar. The host counts from 0, and a team takes further tiles if that is too few.
-        pieces = times(*(ceil_div(op("max", loop.stop, 1), side) for loop, side in sides))
+        # A bound reads a scalar. The host guesses, and a team takes further tiles if that gives too few.
+        pieces = times(*(ceil_div(op("max", host_guess(loop.stop), 1), side) for loop, side in sides))
         return Phase((For(number, CHUNK, times(*tiles), body, pieces),), pieces, self.team.lanes)
 
     def _count(self, loop: For, side: int) -> Expr:
@@ -254,7 +259,7 @@ class _Tiling:
             return For(first, const(0), count, (step,), const(group))
 
         steps: Stmt = steps_with({**places})
-        if edges := edge_tests(inner, self.nest.rows, self.nest.columns, memory.facts, self.nest.exact):
+        if edges := edge_tests(inner, self.nest.rows, self.nest.columns, memory.facts.assuming(self.nest.exact, True)):
             steps = If(self._away_from(edges, count), (steps_with({**places, **edges}),), (steps,))
         staging = *(panel.load for panel in panels.values()), *(panel.store for panel in panels.values())
         body = *staging, *self.team.barrier(), steps, *self.team.barrier()

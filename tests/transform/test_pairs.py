@@ -22,6 +22,8 @@ SOURCES = [
     f"at = 0; {OUTER}; > for j in range(i, n):; >> d = x[i] - y[j]; >> if d >= s:; >>> s = d; >>> at = 99 * i + j"
     "; out[0] = at",
     f"{OUTER}; > for j in range(n - i):; >> if x[i] == y[j]:; >>> s = 99.0 * i + j; out[0] = s",
+    "c = 0; for i in range(len(x)):; > c += np.sum(x[i + 1 :] > y[i]); out[0] = c",
+    f"{OUTER}; > t = 0.5; > for j in range(i):; >> t -= x[i] * y[j]; > s += t; out[0] = s",
 ]
 
 
@@ -53,8 +55,9 @@ class Pairs(PassTest):
     def test_nests_that_are_no_fold_over_pairs(self):
         for reason, inner in {
             "it is a band": "for j in range(i, min(n, i + 5)):; >> s += x[i] * x[j]",
-            "a load follows both loops": "for j in range(n - i):; >> s += x[i] * x[i + j]",
+            "a load follows both loops": "for j in range(n - i):; >> s += x[i] * x[j] * x[i + j]",
             "each row has a fold of its own": "t = 0.0; > for j in range(i):; >> t += x[i] * x[j]; > s = max(s, t)",
+            "a subtotal is used twice": "t = 0.0; > for j in range(i):; >> t += x[i] * x[j]; > s += t; > s += t * t",
             "the running value is used": "for j in range(i):; >> s += x[i] * x[j]; > y[i] = s",
             "it stores": "for j in range(i):; >> s += x[i] * x[j]; >> y[i] = s",
             "it may end early": "for j in range(i):; >> if x[j] > x[i]:; >>> break; >> s += 1",

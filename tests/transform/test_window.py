@@ -24,6 +24,12 @@ MOVING = [
     EACH.format("for j in range(max(0, i - w + 1), i + 1):; >> s += x[j]"),
     EACH.format("for k in range(1, min(w, i + 1)):; >> s = max(s, x[i - k])"),
     EACH.format("for j in range(max(i - w, 0), min(n, i + w + 1)):; >> s = min(s, x[j])"),
+    "for i in range(len(x)):; > out[i] = x[max(0, i - w + 1) : i + 1].sum()",
+    "for i in range(len(x)):; > out[i] = x[i : i + w].sum()",
+]
+WHOLE_WINDOWS = [
+    "for i in range(len(x) - w + 1):; > out[i] = x[i : i + w].mean()",
+    "for i in range(len(x) - w + 1):; > for k in range(w):; >> out[i] += x[i + k]",
 ]
 
 
@@ -47,7 +53,7 @@ class Windows(PassTest):
 
     def test_guards_on_indices_hold_away_from_the_ends(self):
         row, columns, inner = loops_of(FILTERS[3])
-        edges = edge_tests(inner, columns, columns, row.facts, even_window(inner, columns, row.facts).exact)
+        edges = edge_tests(inner, columns, columns, row.facts)
         self.assertEqual([text(outcome) for outcome in edges.values()], ["False", "False"])
 
     def test_filters_in_tiles(self):
@@ -66,6 +72,13 @@ class Windows(PassTest):
                 row = lowered(kernel_of("x, w, out", source), "n - -> n", "f4 i8 f4", rows=7, n=11)
                 x, _, out = row.operands()
                 self.check_schedule(row, STRIPS, [x, np.array([3, 0, -2, 40, 2**40, 2**63 - 1, 5 - 2**63]), out])
+
+    def test_a_map_that_ends_at_a_scalar(self):
+        for source in WHOLE_WINDOWS:
+            with self.subTest(source):
+                row = lowered(kernel_of("x, w, out", source), "n - -> n", "f4 i8 f4", rows=3, n=19)
+                x, _, out = row.operands()
+                self.check_schedule(row, STRIPS, [x, np.array([4, 1, 30]), out])
 
     def test_a_map_that_starts_at_a_scalar(self):
         source = "for i in range(max(w, 0), len(x)):; > for k in range(len(h)):; >> if i >= k:; >>> out[i] += x[i - k]"
