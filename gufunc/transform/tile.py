@@ -150,7 +150,7 @@ def _length(loop: For) -> Expr:
 class _Panel(NamedTuple):
     """What a tile needs of one load."""
 
-    load: For  # from global memory to registers
+    load: Stmt  # from global memory to registers
     store: For  # from there to shared memory
     reads: Body  # at each step of the inner loop, before the cells
     cell: Load  # where a cell then finds its value
@@ -324,7 +324,7 @@ class _Tiling:
         first = times(self.along, width)
         return _Side(self.nest.columns, self.left, self.width, self.c, self.wide, width, first, self.across)
 
-    def _fill(self, shared: str, stream: Stream, side: _Side) -> tuple[For, For]:
+    def _fill(self, shared: str, stream: Stream, side: _Side) -> tuple[Stmt, For]:
         """Copies a matrix panel in, with adjacent lanes on the elements that are adjacent in global memory."""
         memory, inner, step = self.memory, self.nest.inner, self.memory.fresh("step")
         slope = memory.address(stream.element).slope(inner.counter)
@@ -333,10 +333,15 @@ class _Tiling:
         else:
             wide, deep = self._unravel(step, side.length)
         at = {side.loop.counter: plus(side.start, wide), inner.counter: plus(self.front, deep)}
-        inside = (op("lt", at[loop.counter], loop.stop) for loop in (side.loop, inner))
-        guard = all_of(*inside, walk.substitute(stream.guard(memory, memory.facts), at))
+        within_side, within_loop = (op("lt", at[loop.counter], loop.stop) for loop in (side.loop, inner))
+        guard = all_of(within_side, walk.substitute(stream.guard(memory, memory.facts), at))
+        whole = op("le", plus(self.front, self.depth), inner.stop)  # all but the last panel need one test less
         target = memory.element(shared, deep, side.place(wide))
-        return self._copy(walk.substitute(stream.element, at), guard, target, step, side.length * self.depth)
+        if stream.certain:  # lanes past the edge load the last element again
+            at[side.loop.counter], guard = op("min", at[side.loop.counter], minus(side.loop.stop, 1)), TRUE
+        load, store = self._copy(walk.substitute(stream.element, at), guard, target, step, side.length * self.depth)
+        last = replace(load, body=(If(within_loop, load.body),))
+        return If(whole, (load,), (last,)), store
 
     def _unravel(self, step: Var, fastest: int) -> tuple[Expr, Expr]:
         """The two indices of the element that this lane copies at `step`."""
