@@ -76,11 +76,12 @@ class CudaChooser(Chooser):
             return math.ceil(height / tile[0]) * math.ceil(width / tile[1])
 
         shapes = _STRIPS if found.flat else _TILES
-        snug = [tile for tile in shapes if count(tile) * tile[0] * tile[1] <= _MOST_PADDING * height * width]
+        cells = {tile: count(tile) * tile[0] * tile[1] for tile in shapes}
+        snug = [tile for tile in shapes if cells[tile] <= max(_MOST_PADDING * height * width, min(cells.values()))]
         filling = (
             tile for tile in snug if count(tile) == 1 or count(tile) * self.rows >= 0.9 * self.machine.processors
         )
-        return Schedule(Kind.TILES, lanes, tile=next(filling, snug[-1] if snug else shapes[-1]))
+        return Schedule(Kind.TILES, lanes, tile=next(filling, snug[-1]))
 
     def program(self, schedule: Schedule) -> Program:
         if schedule.kind in (Kind.VECTORS, Kind.TOGETHER, Kind.PIECES):

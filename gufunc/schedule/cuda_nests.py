@@ -13,7 +13,7 @@ from gufunc.ir.nodes import For, Var
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.schedule import Kind, Schedule
 from gufunc.transform import pairs
-from gufunc.transform.columns import walks_columns
+from gufunc.transform.columns import NARROW, walks_columns
 from gufunc.transform.cut import outside_loops
 from gufunc.transform.memory import WARP, Inapplicable
 from gufunc.transform.parallelise import nest
@@ -26,6 +26,7 @@ _LEAST_WORK = 4096  # instructions in a row, below which a team for each row end
 _FEWEST_COLUMNS = 8  # that fill a sector
 _LONGEST_COLUMN = 256  # iterations in a thread, past which an idle machine is worth two more launches
 _SHORTEST_CHUNK = 64  # iterations: saving and merging a chunk's state then adds 3 % to the traffic
+_SHORTEST_NARROW_CHUNK = 256  # where a warp merges them, whose loads are scattered
 _NARROWEST_TRANSPOSED = 12  # a narrower matrix would leave most of a tile's lanes idle
 _FEWEST_PAIRED = 24  # iterations of each loop; a thread for each row stages a shorter row whole
 _MOST_TILE_CHUNKS = 2**20  # of all rows together, each with a state in the workspace
@@ -78,8 +79,9 @@ class NestRules:
             return max(1, min(tiles, _MOST_TILE_CHUNKS // self.rows))
         if schedule.kind == Kind.COLUMN_CHUNKS:
             filling = 4 * self.busy // max(1, self.rows * self._width())
-            balanced = math.isqrt(4 * self._height())  # one thread merges all chunks of a column
-            return max(2, min(self._height() // _SHORTEST_CHUNK, filling, balanced))
+            merging, shortest = (WARP, _SHORTEST_NARROW_CHUNK) if self._width() <= NARROW else (1, _SHORTEST_CHUNK)
+            balanced = math.isqrt(merging * self._height())  # a lane merges as many chunks as a chunk has iterations
+            return max(2, min(self._height() // shortest, filling, balanced))
         return None
 
     def _matters(self, loops: list[For]) -> bool:

@@ -16,9 +16,11 @@ from gufunc.ir.nodes import Assign, Body, Expr, For, If, Load, Space
 from gufunc.ir.ops import op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.cut import CHUNK, Phase, cut, in_chunks, outside_loops
-from gufunc.transform.memory import Memory
+from gufunc.transform.memory import WARP, Memory
 from gufunc.transform.share import is_parallel, share
 from gufunc.transform.team import Team
+
+NARROW = 64  # so few columns each need many chunks, and a warp to merge them
 
 
 def walks_columns(loop: For, memory: Memory) -> bool:
@@ -51,13 +53,16 @@ def by_columns(loop: For, memory: Memory) -> list[Phase]:
         memory.declare(replace(memory.buffers[name], shape=(*memory.buffers[name].shape, count)))
 
     def spread(phase: Phase) -> Phase:
-        body = share(_in_column(walk.substitute_all(phase.body, {CHUNK: chunk}), own, column), Team(1), {}, memory)
+        merges = not phase.pieces and any(map(is_parallel, walk.statements(phase.body)))
+        team = Team(WARP if merges and memory.facts.at_most(count, NARROW) else 1)
+        team.declare_ranges(memory)
+        body = share(_in_column(walk.substitute_all(phase.body, {CHUNK: chunk}), own, column), team, {}, memory)
         start = (
             Assign(chunk, op("idiv", CHUNK, count)),
             Assign(column, minus(CHUNK, times(chunk, count)) if phase.pieces else CHUNK),
             Assign(loop.counter, plus(loop.start, column)),
         )
-        return Phase((*start, If(op("lt", loop.counter, loop.stop), body)), times(count, phase.pieces or 1), 1)
+        return Phase((*start, If(op("lt", loop.counter, loop.stop), body)), times(count, phase.pieces or 1), team.lanes)
 
     return list(map(spread, phases))
 

@@ -111,7 +111,7 @@ def transposed(found: Transposition, memory: Memory) -> Phase:
     return Phase((*_locate(sides, counts, corner, memory), *load, work), pieces, _TEAM.lanes)
 
 
-def _locate(sides: dict[For, int], counts: dict[For, Expr], corner: dict[For, Var], memory: Memory) -> Body:
+def _locate(sides: dict[For, int], counts: Mapping[For, Expr], corner: dict[For, Var], memory: Memory) -> Body:
     """Finds where tile CHUNK begins along each map."""
     body: list[Stmt] = []
     number: Expr = CHUNK

@@ -9,7 +9,6 @@ from tests.support import build, emulator_only
 from tests.transform.nests import kernel_of, products
 
 LONGEST_THREAD = 15_000
-SIZES = (301, 50, 50, 50), (2, 500, 500, 500)
 
 
 @emulator_only
@@ -29,14 +28,17 @@ class Nests(unittest.TestCase):
         self.assertLessEqual(counts.longest_thread, LONGEST_THREAD)
         return bytes_requested(counts) / sum(array.nbytes for array in (*inputs, expected))
 
+    def product(self, order, rows, size):
+        a, b = finite(rows, size, size), finite(rows, size, size, seed=1)
+        return self.traffic(dict(products())[order], "(m,n),(n,p)->(m,p)", (a, b), a @ b)
+
     def test_every_order_of_a_matrix_product(self):
-        kernels = [(name, kernel) for name, kernel in products() if "inside" not in name]
-        self.assertEqual(len(kernels), 6)
-        for rows, m, n, p in SIZES:
-            a, b = finite(rows, m, n), finite(rows, n, p, seed=1)
-            for name, kernel in kernels:
-                with self.subTest(name, rows=rows):
-                    self.assertLess(self.traffic(kernel, "(m,n),(n,p)->(m,p)", (a, b), a @ b), 20)
+        for order in "ijk", "ikj", "jik", "jki", "kij", "kji":
+            with self.subTest(order):
+                self.assertLess(self.product(order, 301, 50), 3)
+
+    def test_a_large_matrix_product(self):
+        self.assertLess(self.product("kji", 2, 500), 8)
 
     def test_the_maxima_of_a_few_long_columns(self):
         kernel = kernel_of("a, out", "out[:] = a[0]; for row in a:; > out[:] = np.maximum(out, row)")

@@ -20,7 +20,10 @@ class Columns(PassTest):
             "t = a[0, 0]; for j in range(1, len(out)):; > low = a[:, j].min(); > out[j] = (a[:, j] - low).sum() + t",
         ]:
             with self.subTest(source):
-                self.check_schedule(lowered(kernel_of("a, out", source), "mn -> n", rows=4, m=7, n=5), CHUNKED)
+                self.check_schedule(lowered(kernel_of("a, out", source), "mn -> n", rows=2, m=7, n=5), CHUNKED)
+
+    def test_one_thread_merges_each_of_many_columns(self):
+        self.check_schedule(lowered(MEANS, "mn -> n", rows=1, m=5, n=65), CHUNKED)
 
     def test_a_scan_down_the_columns(self):
         source = "for i in range(1, len(a)):; > for j in range(a.shape[1]):; >> out[i, j] = out[i - 1, j] + a[i, j]"
