@@ -133,7 +133,7 @@ NESTS = [
     "; >>> GRID_f8[_r, _q] += np.float64(grid[_r, _c]) * grid[_q, _c]",
     "| _s = {seed}; for _j in range(min(w, i + 1)):; > _s += np.float64(y[_j]) * x[i - _j]; ROW_f8[i] = _s |",
     "| _p = {seed}; for _j in range(i, min(n, i + w)):; > _p *= x[_j]; ROW_f8[i] = _p |",
-    "TURNED_f8[:] = grid.T * {seed}",
+    "TURNED_f8[:] = grid.T.astype(np.float64) * {seed}",
     "_s = {seed}; for _r in range(min(n, 300)):; > for _c in range(_r):; >> _s += abs(x[_r] - y[_c]); ONE_f8[0] = _s",
     "_p = {seed}; for _r in range(min(n, 40)):; > for _c in range(_r):; >> _p *= max(x[_r], y[_c]); ONE_f8[0] = _p",
     "ROW_f8[:] = 1; for _r in range(m):; > for _c in range(n - 1):; >> ROW_f8[_c] = ROW_f8[_c + 1] * grid[_r, _c]",
