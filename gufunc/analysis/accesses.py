@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gufunc.ir.nodes import Body, Expr, For, If, Line, Load, Op, Store, While
 from gufunc.ir.ops import LAZY
-from gufunc.ir.walk import breaks, operands, target
+from gufunc.ir.walk import breaks, operands, target, written
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,17 @@ def by_buffer(body: Body) -> dict[str, list[Access]]:
     found: dict[str, list[Access]] = {}
     for access in accesses(body):
         found.setdefault(access.buffer, []).append(access)
+    return found
+
+
+def read_back(body: Body) -> set[str]:
+    """The buffers that may be loaded after a store in the same iteration."""
+    stored, found = set(), set()
+    for access in accesses(body):
+        if access.writes:
+            stored.add(access.buffer)
+        elif access.buffer in stored or (access.buffer in written(body) and not access.certain):
+            found.add(access.buffer)
     return found
 
 

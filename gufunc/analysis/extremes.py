@@ -62,25 +62,43 @@ def preference(test: Expr, candidate: Expr, best: Var) -> Preference | None:
 def regroups(table: Table) -> bool:
     """Whether three steps, dealt out to pieces in any way and merged in any order, end as they do in turn."""
 
-    def run(best: int, steps: list[tuple[int, int]]) -> tuple[int, int]:
-        at = -1
-        for position, value in steps:
-            if table[value][best]:
-                at, best = position, value
-        return at, best
-
     def merge(one: tuple[int, int], other: tuple[int, int]) -> tuple[int, int]:
         first, second = sorted((one, other))
         return second if table[second[1]][first[1]] else first
 
     for seed, *values in itertools.product(range(len(table)), repeat=4):
         steps = list(enumerate(values))
-        expected = run(seed, steps)
+        expected = _run(table, seed, steps)
         for deal in (0, 0, 0), (0, 0, 1), (0, 1, 0), (0, 1, 1), (0, 1, 2):
-            a, b, c = (run(seed, [step for step in steps if deal[step[0]] == piece]) for piece in range(3))
+            a, b, c = (_run(table, seed, [step for step in steps if deal[step[0]] == piece]) for piece in range(3))
             if {merge(merge(a, b), c), merge(a, merge(b, c)), merge(merge(a, c), b)} != {expected}:
                 return False
     return True
+
+
+@functools.cache
+def needs_no_positions(table: Table) -> bool:
+    """Whether adjacent pieces can be merged by the test alone, the later one's best being the candidate."""
+
+    def merge(first: tuple[int, int], second: tuple[int, int]) -> tuple[int, int]:
+        return second if table[second[1]][first[1]] else first
+
+    for seed, *values in itertools.product(range(len(table)), repeat=4):
+        steps = list(enumerate(values))
+        for one, two in itertools.combinations_with_replacement(range(4), 2):
+            a, b, c = (_run(table, seed, piece) for piece in (steps[:one], steps[one:two], steps[two:]))
+            if {merge(merge(a, b), c), merge(a, merge(b, c))} != {_run(table, seed, steps)}:
+                return False
+    return True
+
+
+def _run(table: Table, best: int, steps: list[tuple[int, int]]) -> tuple[int, int]:
+    """The position of the last step that is taken, and the best value."""
+    at = -1
+    for position, value in steps:
+        if table[value][best]:
+            at, best = position, value
+    return at, best
 
 
 def as_branches(body: Body, state: set[Var]) -> Body:

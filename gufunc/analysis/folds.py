@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gufunc.analysis import algebra, extremes
 from gufunc.analysis.accesses import accesses
+from gufunc.analysis.clamped import clamped
 from gufunc.analysis.flow import Flow, Site
 from gufunc.analysis.hazards import Hazard
 from gufunc.analysis.linear import linear
@@ -46,7 +47,8 @@ class Matcher:
         return found
 
     def _recurrence(self, cycle: list[Var]) -> Match | None:
-        return linear(cycle, self.loop, self.flow, self.hazard)
+        match = linear(cycle, self.loop, self.flow, self.hazard)
+        return match or (clamped(cycle[0], self.loop, self.flow, self.hazard) if len(cycle) == 1 else None)
 
     def _associative(self, var: Var, updates: list[Site]) -> Match | None:
         names = {algebra.operation(_value(site), var) for site in updates}
@@ -99,7 +101,10 @@ class Matcher:
         other, at, table = _other(best), self._at(best), preference.table(False)
         wins, holds = preference.prefers(other, best), preference.prefers(best, other)
         if not floats and not along and table[0][1] != table[1][0]:  # equal integers need no order
-            return Match("extreme", _selection((best,), wins), branches + assignments, needs, speculative=True)
+            match = Match("extreme", _selection((best,), wins), branches + assignments, needs, speculative=True)
+            if table[0][1] and all(map(self._is_counter, map(_value, updates))):
+                match.finds_first = True
+            return match
         fold = _selection((best, *along, at), op("select", op("gt", _other(at), at), wins, op("not", holds)))
         code = self._keeping_position(updates, at)
         hazardous = floats and not extremes.regroups(preference.table(True))
@@ -107,7 +112,15 @@ class Matcher:
             code.setup += (self.hazard.when(op("isnan", best)),)
             for update in updates:  # a NaN does harm only where it is taken, and a comparison takes it always or never
                 code.put_behind(update.statement, self.hazard.when(op("isnan", best)))
-        return Match("extreme", fold, branches + assignments, needs, code, hazardous, speculative=True)
+        match = Match("extreme", fold, branches + assignments, needs, code, hazardous=hazardous, speculative=True)
+        if not hazardous and extremes.needs_no_positions(preference.table(floats)):
+            match.in_order = _selection((best, *along), wins), Additions()
+        return match
+
+    def _is_counter(self, value: Expr) -> bool:
+        """Or a temporary that is only ever assigned the counter."""
+        sites = self.flow.assignments(value) if isinstance(value, Var) and value not in self.flow.of(value) else []
+        return all(each == self.loop.counter for each in [*map(_value, sites)] or [value])
 
     def _judge(self, best: Var, update: Site, branch: Site) -> tuple[extremes.Preference, list[Expr]] | None:
         """The preference of a branch that replaces `best`, and the other guards on it."""

@@ -17,7 +17,7 @@ from gufunc.analysis.liveness import computing, exposed
 from gufunc.analysis.match import Additions, Match, assignment, controls, derived, others
 from gufunc.ir import walk
 from gufunc.ir.affine import plus
-from gufunc.ir.nodes import INDEX, Assign, Body, Break, Expr, Fold, For, If, Op, Stmt, Var
+from gufunc.ir.nodes import INDEX, Assign, Body, Break, Expr, Fold, For, If, Op, Var
 from gufunc.ir.ops import TRUE, all_of, cast, const, op
 
 MOST_VARIABLES = 4
@@ -48,6 +48,16 @@ def linear(state: list[Var], loop: For, flow: Flow, hazard: Hazard) -> Match | N
         recurrence.guard(list(map(assignment, updates)), walk.assigned((loop,)), code, hazard)
     needs = set().union(*map(flow.into, updates)) - set(state)
     return Match("linear recurrence", recurrence.fold(), updates, needs, code, hazardous=floats)
+
+
+def uniform_gains(loop: For) -> list[Var]:
+    """Those gains of a parallel loop's folds that every iteration multiplies by the same factors."""
+    found: list[Var] = []
+    for fold in loop.folds or ():
+        code = computing(loop.body, fold.gains)
+        if not walk.read(code) and not exposed(code) & walk.assigned((loop,)) - set(fold.gains):
+            found += fold.gains
+    return found
 
 
 class _Recurrence:
@@ -100,19 +110,20 @@ class _Recurrence:
         origins = (derived(var, "origin") if self.floats else self.zero for var in self.state)
         seed = (*origins, *self.identity.values())
         gains = tuple(self.identity)
-        return Fold(state, seed, others(state), self._combine(), scan=True, inexact=self.floats, gains=gains)
+        limit = tuple(Assign(gain, self._limited(gain)) for gain in gains if self.floats)
+        return Fold(
+            state, seed, others(state), self._combine(), scan=True, inexact=self.floats, gains=gains, limit=limit
+        )
 
     def _combine(self) -> Body:
         """The later piece's result, corrected by its gain times the distance from its origin to its true start."""
         later = dict(zip((*self.state, *self.identity), others((*self.state, *self.identity))))
-        factors = {gain: derived(gain, "factor") for gain in self.identity}
         earlier = {var: derived(var, "earlier") for var in later}
-        body = [Assign(factor, self._limited(later[gain])) for gain, factor in factors.items()]
-        body += [Assign(earlier[gain], gain) for gain in self.identity]
+        body = [Assign(earlier[gain], gain) for gain in self.identity]
         for var in self.state:
             body.append(Assign(earlier[var], op("add", var, derived(var, "offset")) if self.floats else var))
         for var in self.state:
-            row = [factors[self._slope(var, by)] for by in self.state]
+            row = [later[self._slope(var, by)] for by in self.state]
             body.append(Assign(var, self._dot(row, [earlier[by] for by in self.state], later[var])))
             for by in self.state:
                 column = [earlier[self._slope(middle, by)] for middle in self.state]
@@ -122,8 +133,6 @@ class _Recurrence:
 
     def _limited(self, gain: Var) -> Expr:
         """Too large a gain becomes NaN, which reaches the state and so sets the hazard flag."""
-        if not self.floats:
-            return gain
         modest = op("le", op("abs", gain), const(_MOST_GAIN, self.dtype))
         return op("select", modest, gain, const(float("nan"), self.dtype))
 
@@ -169,13 +178,15 @@ class _Recurrence:
                 hazard.when(out_of_range(var, self.dtype)),
                 Assign(least, op("max", safe_range(self.dtype)[0], cancels)),
             )
-            code.closing += (hazard.when(out_of_range(var, self.dtype, least, exempt=origin)),)
-        code.finish = code.closing
+            test = hazard.when(out_of_range(var, self.dtype, least, exempt=origin))
+            is_copy = all(step.value in self.state for step in steps if step.var == var)  # of a value that was tested
+            code.closing += () if is_copy else (test,)
+            code.finish += (test,)
         if len(self.state) > 1 or any(self._resets(step.value) for step in steps):
             code.opening = tuple(hazard.when(op("isnan", var)) for var in self.state)  # before it can be overwritten
         for step in steps:
             for used, factor in self._factors(step.value, TRUE):
-                test: Stmt = hazard.when(all_of(used, out_of_range(factor, self.dtype)))
+                test = hazard.when(all_of(used, out_of_range(factor, self.dtype)))
                 if walk.loads(used, factor) or walk.variables(used, factor) & changing:
                     code.put_ahead(step, test)
                 else:
@@ -188,6 +199,12 @@ class _Recurrence:
                 return any(map(self._resets, value.args[1:]))
             return all(map(self._resets, value.args))
         return value not in self.state
+
+    def _is_narrow(self, factor: Expr) -> bool:
+        """Whether its type keeps it in range, if it is finite. An infinity or a NaN shows in the state."""
+        if not isinstance(factor, Op) or factor.name != "cast" or self.dtype.itemsize < 8:
+            return False
+        return factor.args[0].dtype.kind in "biu" or factor.args[0].dtype.itemsize < 8
 
     def _factors(self, value: Expr, used: Expr) -> Iterator[tuple[Expr, Expr]]:
         """What `value` multiplies or divides the state by, each with the condition under which it does."""
@@ -202,7 +219,7 @@ class _Recurrence:
         else:
             for arg in value.args:
                 yield from self._factors(arg, used)
-                if value.name in ("mul", "div") and not self._reads_state(arg):
+                if value.name in ("mul", "div") and not self._reads_state(arg) and not self._is_narrow(arg):
                     yield used, arg
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from gufunc.analysis.accesses import accesses
+from gufunc.analysis.accesses import accesses, read_back
 from gufunc.analysis.bins import bin_cells, binned, fits_bins
+from gufunc.analysis.compaction import cursors
+from gufunc.analysis.compensation import cancelling
 from gufunc.analysis.extremes import as_branches
 from gufunc.analysis.flow import Flow, sites
 from gufunc.analysis.folds import Matcher, any_of
@@ -37,6 +39,7 @@ from gufunc.ir.nodes import (
 from gufunc.ir.ops import FALSE, op
 
 _MOST_LEVELS = 4  # of scans that read scans: each costs a long row another pass
+_TESTABLE_AHEAD = "test only arrays that the loop does not change, counts and extremes, and no running float sum"
 DROP_STRICT = "drop strict=True, if its last bits may differ"
 
 
@@ -45,7 +48,7 @@ class Verdict:
     """Unless the loop is serial, `before`, `parallel` and `after` replace it, once `position` is defined."""
 
     loop: For
-    kind: str  # map, fold, group-by, scan or serial
+    kind: str  # map, fold, search, group-by, scan or serial
     detail: str = ""  # its folds, or why it is serial
     line: Line | None = None  # of what keeps it serial
     advice: str | None = None  # a change that would let it be spread
@@ -72,11 +75,18 @@ def judge(body: Body, buffers: Mapping[str, Buffer], facts: Facts, strict: bool)
     liveness, verdicts = Liveness(body), {}
     for site in sites(body, facts):
         if isinstance(loop := site.statement, For):
-            try:
-                verdicts[loop.counter] = _parallel(loop, set(liveness.after(loop)), buffers, site.facts, strict)
-            except Serial as serial:
-                verdicts[loop.counter] = Verdict(loop, "serial", str(serial), serial.line, serial.advice)
+            verdicts[loop.counter] = judge_loop(loop, liveness.after(loop), buffers, site.facts, strict)
     return verdicts
+
+
+def judge_loop(loop: For, live: Iterable[Var], buffers: Mapping[str, Buffer], facts: Facts, strict: bool) -> Verdict:
+    """`live` holds the variables that matter after it."""
+    if loop.rare:
+        return Verdict(loop, "serial", "it is a fall-back")
+    try:
+        return _parallel(loop, set(live), buffers, facts, strict)
+    except Serial as serial:
+        return Verdict(loop, "serial", str(serial), serial.line, serial.advice)
 
 
 def _parallel(loop: For, live: set[Var], buffers: Mapping[str, Buffer], facts: Facts, strict: bool) -> Verdict:
@@ -95,6 +105,9 @@ def _parallel(loop: For, live: set[Var], buffers: Mapping[str, Buffer], facts: F
             raise Serial(f"strict=True keeps the order of the {match.name}", match.line, DROP_STRICT)
         if match.multiplies:
             guard_product(match, hazard)
+    _refuse_compensation(matches, body)
+    _refuse_inexact_cursors(loop, matches, flow)
+    _mark_search(matches, live, loop.body)
     if hazardous := [match for match in matches if match.hazardous]:
         _refuse_redo(loop, hazardous, flow, bool(cells))
     body = with_additions(body, [match.code for match in matches])
@@ -127,12 +140,12 @@ def _with_redo(verdict: Verdict, flag: Var, state: set[Var]) -> Verdict:
 def _refuse_effects(loop: For) -> None:
     for statement in walk.statements(loop.body):
         if isinstance(statement, Effect) and isinstance(statement.action, Raise):
-            raise Serial("it may raise", statement.line, "check the values before the loop, as with (a < 0).any()")
+            raise Serial("it may raise", statement.line, _TESTABLE_AHEAD)
         if isinstance(statement, Effect):
             raise Serial("it prints", statement.line, "print after the loop")
     if walk.breaks(loop.body):
         line = next(s.line for s in walk.statements(loop.body) if isinstance(s, Break))
-        raise Serial("it may end early", line, "run to the end, and keep the first hit with min()")
+        raise Serial("it may end early", line, _TESTABLE_AHEAD)
 
 
 def _eagerly(body: Body, carried: set[Var], buffers: Mapping[str, Buffer], facts: Facts) -> Body:
@@ -161,8 +174,9 @@ def _mark_scans(matches: list[Match], flow: Flow, body: Body, cells: dict[Load, 
             raise Serial(f"iterations may meet in an element of {label(cell)}", match.line, advice)
     for match in matches:
         if match.fold.scan or needed & set(match.fold.state):
+            match.fold, match.code = match.in_order or (match.fold, match.code)
             match.fold = replace(match.fold, scan=True, level=_level(match, matches, _MOST_LEVELS))
-            if walk.read(computing(body, match.fold.state)) & _read_back(body):
+            if walk.read(computing(body, match.fold.state)) & read_back(body):
                 advice = "keep the stored value in a variable, and use that"
                 raise Serial(f"the running {match.name} reads what its iteration stores", match.line, advice)
 
@@ -175,15 +189,27 @@ def _level(match: Match, matches: list[Match], room: int) -> int:
     return max((_level(other, matches, room - 1) + 1 for other in below), default=0)
 
 
-def _read_back(body: Body) -> set[str]:
-    """The buffers that may be loaded after a store in the same iteration."""
-    stored, found = set(), set()
-    for access in accesses(body):
-        if access.writes:
-            stored.add(access.buffer)
-        elif access.buffer in stored or (access.buffer in walk.written(body) and not access.certain):
-            found.add(access.buffer)
-    return found
+def _refuse_compensation(matches: list[Match], body: Body) -> None:
+    running = [var for match in matches if match.fold.inexact and match.fold.scan for var in match.fold.state]
+    if running and (statement := cancelling(body, running)):
+        advice = "use a plain sum in float64, if that is accurate enough"
+        raise Serial("it measures its own rounding errors, which regrouping would move", statement.line, advice)
+
+
+def _refuse_inexact_cursors(loop: For, matches: list[Match], flow: Flow) -> None:
+    """Two passes over a row might count differently, and so leave gaps or store twice."""
+    sources = flow.sources(cursor.variable for cursor in cursors(loop.body).values())
+    for match in matches:
+        if match.fold.inexact and sources & set(match.fold.state):
+            advice = "keep the running value in an array, and pick from that in a second loop"
+            raise Serial(f"the running {match.name} decides where it stores", match.line, advice)
+
+
+def _mark_search(matches: list[Match], live: set[Var], body: Body) -> None:
+    """A loop that yields nothing but the first iteration to pass a test can stop there."""
+    results = [match for match in matches if live & set(match.fold.state)]
+    if len(results) == 1 and results[0].finds_first and not walk.written(body):
+        results[0].fold = replace(results[0].fold, stops=not results[0].fold.scan)
 
 
 def _refuse_redo(loop: For, hazardous: list[Match], flow: Flow, has_bins: bool) -> None:
@@ -204,5 +230,8 @@ def _refuse_redo(loop: For, hazardous: list[Match], flow: Flow, has_bins: bool) 
 
 
 def _kind(matches: list[Match]) -> str:
-    kinds = {"scan" if match.fold.scan else "group-by" if match.fold.bins else "fold" for match in matches}
+    folds = [match.fold for match in matches]
+    if any(fold.stops for fold in folds):
+        return "search"
+    kinds = {"scan" if fold.scan else "group-by" if fold.bins else "fold" for fold in folds}
     return next((kind for kind in ("scan", "group-by", "fold") if kind in kinds), "map")

@@ -44,13 +44,15 @@ class Match:
     updates: list[Site]  # the statements that make it up
     needs: set[Var]  # the carried variables of other folds that they read
     code: Additions = field(default_factory=Additions)
+    in_order: tuple[Fold, Additions] | None = None  # a cheaper form, where pieces are merged in order as in a scan
     hazardous: bool = False  # `code` sets the loop's hazard flag on data that must be redone in turn
     speculative: bool = False  # `updates` are safe to run from any state
+    finds_first: bool = False  # it keeps the least value of the loop's counter
     multiplies: bool = False  # it is a float product, whose parts may overflow where the whole does not
 
     @property
     def name(self) -> str:
-        return f"{self.kind} in {label(self.fold.state[0])}"
+        return "first hit" if self.finds_first else f"{self.kind} in {label(self.fold.state[0])}"
 
     @property
     def line(self) -> Line | None:

@@ -139,8 +139,10 @@ class Fold:
     level: int = 0  # a scan may read the running values of those on lower levels
     bins: Bins | None = None
     idempotent: bool = False  # two pieces may both run an iteration
+    stops: bool = False  # once an iteration changes the state, no later one matters to anything
     inexact: bool = False  # regrouping moves its rounding errors
     gains: tuple[Var, ...] = ()  # the part of the state that only tells `combine` how to scale an earlier piece's
+    limit: Body = ()  # runs on the state of a piece of several iterations, before that is merged into another
 
 
 @dataclass(frozen=True)
@@ -149,8 +151,8 @@ class For(Statement):
 
     The counter is int64. The body changes neither it nor anything that `start`, `stop` or `step` reads. Until loops
     are marked for a schedule, the counter belongs to this loop alone and appears nowhere outside it. Later, copies of
-    the loop may share it, and code that stands for an iteration assigns it. The front end leaves the last three fields
-    alone.
+    the loop may share it, and code that stands for an iteration assigns it. The front end leaves the fields from `step`
+    on alone.
     """
 
     counter: Var
@@ -160,6 +162,7 @@ class For(Statement):
     step: Expr = Const(1, INDEX)  # positive
     unroll: bool = False  # the bounds are constant, and the compiler must write the loop out
     folds: tuple[Fold, ...] | None = None  # set where the iterations are independent but for these
+    rare: bool = False  # a fall-back that seldom does much, which estimates and `explain` pass over
 
 
 @dataclass(frozen=True)
@@ -167,6 +170,7 @@ class While(Statement):
     """Repeats until an `Exit` or a `Break` leaves it."""
 
     body: Body
+    rare: bool = False  # as for `For`
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,7 @@ def _loop(loop: For) -> str:
     bounds = [loop.start, loop.stop, loop.step]
     if loop.step == Const(1, nodes.INDEX):
         bounds = [loop.stop] if loop.start == Const(0, nodes.INDEX) else [loop.start, loop.stop]
-    marks = "unrolled " * loop.unroll + "parallel " * (loop.folds is not None)
+    marks = "rare " * loop.rare + "unrolled " * loop.unroll + "parallel " * (loop.folds is not None)
     inside = [*map(text, loop.folds or ()), *map(text, loop.body)]
     return _suite(f"{marks}for {loop.counter.name} in range({_listed(bounds)})", inside)
 

@@ -241,7 +241,7 @@ class _Verifier:
             self._fold(fold)
         self._body(loop.body, inner)
         for fold in loop.folds or ():
-            self._body(fold.combine, _Scope())
+            self._body(fold.combine + fold.limit, _Scope())
 
     def _fold(self, fold: Fold) -> None:
         if not len(fold.state) == len(fold.seed) == len(fold.other):

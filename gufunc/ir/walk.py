@@ -184,6 +184,17 @@ def rewrite_statements(body: Body, change: Callable[[Stmt], Body]) -> Body:
     return tuple(new for statement in inside for new in change(statement))
 
 
+def rewrite_breaks(body: Body, change: Callable[[Break], Body]) -> Body:
+    """Replaces each `Break` from the loop that `body` stands in."""
+
+    def changed(statement: Stmt) -> Body:
+        if isinstance(statement, If):
+            return (with_bodies(statement, lambda arm: rewrite_breaks(arm, change)),)
+        return change(statement) if isinstance(statement, Break) else (statement,)
+
+    return tuple(new for statement in body for new in changed(statement))
+
+
 def rewrite_expressions(body: Body, change: Callable[[Expr], Expr]) -> Body:
     return rewrite_statements(body, lambda statement: (with_operands(statement, lambda e: rewrite(e, change)),))
 

@@ -55,7 +55,7 @@ def arrange(
         program = chooser.program(schedule)
     except Inapplicable as reason:
         raise ValueError(f"{kernel.name}: the schedule '{schedule}' does not apply to this call: {reason}") from None
-    return Arrangement(program, chooser.parameters(schedule), schedule, _overwritten(chooser), notes(chooser.kernel))
+    return Arrangement(program, chooser.parameters(schedule), schedule, _overwritten(chooser), notes(chooser.prepared))
 
 
 def candidates(
@@ -84,7 +84,7 @@ def _applies(chooser: Chooser, schedule: Schedule) -> bool:
 
 def _overwritten(chooser: Chooser) -> frozenset[str]:
     """At the call's own sizes, which also settles how computed ones such as `n - 1` relate."""
-    kernel, facts = chooser.kernel, Facts()
+    kernel, facts = chooser.kernel.in_order, Facts()
     sizes: dict[Var, Expr] = {each.var: const(chooser.values[each.var.name]) for each in chooser.call.sizes}
     for var, value in sizes.items():
         facts = facts.given(var, value, value)

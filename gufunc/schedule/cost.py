@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from gufunc.analysis.accesses import by_buffer
 from gufunc.ir import walk
 from gufunc.ir.affine import polynomial
 from gufunc.ir.evaluate import evaluate
-from gufunc.ir.nodes import Body, Call, Expr, Fold, For, If, Load, Space, Stmt, Store, Var, While
+from gufunc.ir.nodes import INDEX, Assign, Body, Call, Expr, Fold, For, If, Load, Op, Space, Stmt, Store, Var, While
 from gufunc.schedule.geometry import Machine
 from gufunc.schedule.prepare import PreparedKernel
 from gufunc.transform.bins import atomic_layout
@@ -25,7 +25,7 @@ _STATEMENT = 2
 _SCATTERED = {True: 32, False: 8}  # an access whose lanes each touch a cache line of their own, on CUDA and on the CPU
 _STAGED = 4  # one that passes through a shared tile
 _MERGE = {True: 30, False: 8}  # combining a fold's lanes
-_SCAN = 12  # for each iteration of a scan
+_SCAN = 12  # for each variable of a scan, in each iteration
 _BIN = 6  # clearing a bin and merging it
 _JOINED = 10  # recovering the counters of a collapsed nest
 _UNKNOWN_TRIPS = 32
@@ -36,12 +36,14 @@ class Estimate:
     cost: float = 0  # of one thread
     depths: Mapping[Var, int] = field(default_factory=dict)  # as `parallelise` takes them
     trips: Mapping[Var, int] = field(default_factory=dict)  # of each of those
+    waiting: float = 0  # the loops that no lanes share, as `Estimator.alone` counts them
 
     def __add__(self, other: Estimate) -> Estimate:
-        return Estimate(self.cost + other.cost, {**self.depths, **other.depths}, {**self.trips, **other.trips})
+        depths, trips = {**self.depths, **other.depths}, {**self.trips, **other.trips}
+        return Estimate(self.cost + other.cost, depths, trips, self.waiting + other.waiting)
 
     def times(self, factor: float) -> Estimate:
-        return Estimate(self.cost * factor, self.depths, self.trips)
+        return Estimate(self.cost * factor, self.depths, self.trips, self.waiting * factor)
 
 
 class Estimator:
@@ -75,7 +77,7 @@ class Estimator:
     def trips(self, loop: For) -> int:
         """Also puts the loop's counter in the middle of its range, for the loops inside it."""
         start, count = self.value(loop.start), self.value((polynomial(loop.stop) - loop.start).expr)
-        trips = max(count, 0) if count is not None else max(_UNKNOWN_TRIPS, self.value(loop.stop) or 0)
+        trips = max(count, 0) if count is not None else max(_UNKNOWN_TRIPS, self._guess(loop.stop))
         self._values[loop.counter.name] = (start or 0) + trips // 2
         return trips
 
@@ -90,19 +92,38 @@ class Estimator:
         known = all(var.name in self._values for var in walk.variables(expression)) and not walk.loads(expression)
         return int(evaluate(expression, self._values)) if known else None
 
+    def _guess(self, bound: Expr) -> int:
+        """With each variable at its first value, as a search's result is at the end of its range."""
+        return self.value(walk.substitute(bound, self._first_values)) or 0
+
+    @functools.cached_property
+    def _first_values(self) -> dict[Var, Expr]:
+        found: dict[Var, Expr] = {}
+        for statement in walk.statements(self.kernel.body):
+            if isinstance(statement, Assign) and statement.var.dtype == INDEX:
+                found.setdefault(statement.var, statement.value)
+        return found
+
     def _body(self, body: Body, lanes: int, top: bool, outermost: bool) -> Estimate:
         estimate = Estimate()
-        for statement in body:
+        for statement in _expected(body):
             if isinstance(statement, For):
-                estimate += self._loop(statement, lanes, top, outermost)
+                part = self._loop(statement, lanes, top, outermost)
             else:
-                inner = (
-                    self._body(b, lanes, top and isinstance(statement, If), outermost) for b in walk.bodies(statement)
-                )
-                estimate += sum(inner, Estimate(_STATEMENT + len(_elements(statement)))).times(
-                    _UNKNOWN_TRIPS if isinstance(statement, While) else 1
-                )
+                still_top = top and isinstance(statement, If)
+                inner = (self._body(arm, lanes, still_top, outermost) for arm in walk.bodies(statement))
+                part = sum(inner, Estimate(self._arithmetic(statement) + len(_elements(statement))))
+                part = part.times(_UNKNOWN_TRIPS if isinstance(statement, While) else 1)
+            if isinstance(statement, For | While) and not part.depths:
+                part = replace(part, waiting=self.alone((statement,)))
+            estimate += part
         return estimate
+
+    def _arithmetic(self, statement: Stmt) -> int:
+        """A CPU overlaps arithmetic with the accesses that bound it."""
+        if not self.machine.cuda:
+            return _STATEMENT
+        return _STATEMENT + sum(map(_operations, walk.operands(statement)))
 
     def _loop(self, loop: For, lanes: int, top: bool, outermost: bool) -> Estimate:
         trips = self.trips(loop)
@@ -116,7 +137,8 @@ class Estimator:
             loops = loops[:1] if can_jam(loop.body, loop.counter) else []
         for depth, inner in enumerate(loops, 1):
             trips *= self.trips(inner)
-            each = self._serial(inner.body, inner.counter) + _JOINED * (depth - 1) + _SCAN * any(f.scan for f in folds)
+            each = self._serial(inner.body, inner.counter) * (1 + levels(folds) / 2) + _JOINED * (depth - 1)
+            each += _SCAN * sum(len(fold.state) - len(fold.gains) for fold in folds if fold.scan)
             merging = _MERGE[self.machine.cuda] * len(folds) + _BIN * self.bins(folds, lanes)
             cost = math.ceil(trips / lanes) * each + merging
             options.append(Estimate(cost, {loop.counter: depth}, {loop.counter: trips}))
@@ -149,7 +171,7 @@ class Estimator:
         return cells
 
     def _serial(self, body: Body, across: Var | None) -> float:
-        return sum(self._statement(statement, across) for statement in body)
+        return sum(self._statement(statement, across) for statement in _expected(body))
 
     def _statement(self, statement: Stmt, across: Var | None) -> float:
         repeats = (
@@ -160,7 +182,8 @@ class Estimator:
             else 1
         )
         inside = sum(self._serial(body, across) for body in walk.bodies(statement))
-        return _STATEMENT + sum(self._access(element, across) for element in _elements(statement)) + repeats * inside
+        accesses = sum(self._access(element, across) for element in _elements(statement))
+        return self._arithmetic(statement) + accesses + repeats * inside
 
     def _access(self, element: Load, across: Var | None) -> float:
         scattered = _SCATTERED[self.machine.cuda]
@@ -170,6 +193,20 @@ class Estimator:
             return scattered if element.buffer in self.unstaged else _STAGED
         slope = self.memory.address(element).slope(across)
         return 1 if slope is None or slope.constant in (-1, 0, 1) else scattered
+
+
+def levels(folds: Iterable[Fold]) -> int:
+    """Of scans. Each runs a part of the body once more, and costs a long row another pass."""
+    return max((fold.level + 1 for fold in folds if fold.scan), default=0)
+
+
+def _expected(body: Body) -> Body:
+    return tuple(statement for statement in body if not (isinstance(statement, For | While) and statement.rare))
+
+
+def _operations(value: Expr) -> int:
+    """Without those of indices, which mostly become offsets."""
+    return 1 + sum(map(_operations, value.args)) if isinstance(value, Op) else 0
 
 
 def _elements(statement: Stmt) -> list[Load]:

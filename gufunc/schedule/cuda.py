@@ -9,15 +9,17 @@ from collections.abc import Iterator
 from gufunc.ir import walk
 from gufunc.ir.nodes import Fold, For, Load, Program, Space
 from gufunc.schedule.choose import Chooser
-from gufunc.schedule.cost import Estimate
+from gufunc.schedule.cost import Estimate, Estimator, levels
 from gufunc.schedule.cuda_nests import NEST_KINDS, NestRules
 from gufunc.schedule.cuda_recipes import build
+from gufunc.schedule.operands import bind_operands
 from gufunc.schedule.schedule import SERIAL, TILE_SIDES, Kind, Schedule
 from gufunc.transform.bind import SLOTS
 from gufunc.transform.cut import CHUNKS, outside_loops
 from gufunc.transform.hold import MOST_HELD, reused
 from gufunc.transform.memory import WARP, Inapplicable, volume
 from gufunc.transform.parallelise import parallelise
+from gufunc.transform.split import MOST_SCAN_STEPS
 from gufunc.transform.streams import widest
 from gufunc.transform.tally import needs_tally
 from gufunc.transform.tile import Nest, find_tiles
@@ -35,6 +37,10 @@ _ACROSS_COST = 192  # the same across rows, where a chunk is one thread and has 
 _FEWEST_CHUNKS = 3
 _LIGHT_ITERATION = 40  # instructions
 _MOST_BINS = 16  # for each lane: with more, shared memory would limit the threads on a multiprocessor
+_MERGE_STEP = 2  # the cost of scanning a chunk's total, in iterations
+# One lane that runs a serial loop idles the others, and requests a sector for each element. Where such loops are this
+# much of a row's work, and there are some rows to share the sectors of a warp's tiles, a thread for each row is better.
+_MOST_WAITING, _FEWEST_STAGED = 0.25, 4
 _LANES_ADVANTAGE = 2  # over a thread for each row at equal cost: lanes need no shared memory and overlap their loads
 # Height, width and the side of a thread's cells, largest first, for two maps around a loop and for one.
 _TILES = (64, 64, 4), (32, 32, 4), (16, 32, 2), (16, 16, 2)
@@ -99,7 +105,8 @@ class CudaChooser(Chooser):
             raise Inapplicable("no outermost map has inner loops for lanes to share")
         if not depths and schedule.kind not in (Kind.SERIAL, Kind.STAGED):
             raise Inapplicable("no loop is parallel")
-        return build(self.kernel, self.call, schedule, tuple(depths.items()), self.machine)
+        kernel = self.kernel.in_order if schedule.kind in (Kind.SERIAL, Kind.STAGED) else self.kernel
+        return build(kernel, self.call, schedule, tuple(depths.items()), self.machine)
 
     def parameters(self, schedule: Schedule) -> dict[str, int]:
         return self.values | {SLOTS.name: self._slots(schedule), CHUNKS.name: self._chunks(schedule)}
@@ -169,11 +176,26 @@ class CudaChooser(Chooser):
         lanes = min(self._lanes(span), self._most_lanes)
         if span <= 2 * _SHORT and stageable and lanes == WARP and self.rows * _LANES[0][1] >= self.busy:
             return  # half of the lanes would idle
-        cost, chunked = self.estimator.shared(lanes).cost, Schedule(Kind.CHUNKS, min(_BLOCK, self._most_lanes))
-        if cost > _LONGEST_CHAIN and self.rows * lanes < self.busy and self._gains_from_chunks(chunked):
+        shared, chunked = self.estimator.shared(lanes), Schedule(Kind.CHUNKS, min(_BLOCK, self._most_lanes))
+        if stageable and self.rows >= _FEWEST_STAGED and shared.waiting > _MOST_WAITING * alone:
+            return
+        long = shared.cost > _LONGEST_CHAIN * (1 + self._levels(chunked))
+        if long and self.rows * lanes < self.busy and self._gains_from_chunks(chunked):
             yield chunked
-        if self._time(cost, lanes) < (_LANES_ADVANTAGE if stageable else 1) * self._time(alone, 1):
+        while lanes > WARP and lanes * shared.waiting > alone:
+            lanes //= 2  # more would only wait
+        cost = self.estimator.shared(lanes).cost
+        if self._time(cost, lanes) < (_LANES_ADVANTAGE if stageable else 1) * self._time(self._in_order_cost(), 1):
             yield self._team(lanes)
+
+    def _in_order_cost(self) -> float:
+        kernel = self.kernel.in_order
+        return Estimator(kernel, bind_operands(kernel, self.call).memory, self.values, self.machine).alone()
+
+    def _levels(self, schedule: Schedule) -> int:
+        return levels(
+            fold for counter in self._estimate(schedule).depths for fold in self.kernel.verdicts[counter].folds
+        )
 
     def _gains_from_tiles(self) -> bool:
         found = next(iter(self._nests.values()))
@@ -234,6 +256,8 @@ class CudaChooser(Chooser):
         wanted = min(each, max(each / _CHUNK_ITERATIONS, by_cost))
         work = max(each, self._estimate(schedule).cost / _LIGHT_ITERATION)  # in iterations that only update a bin
         wanted = min(wanted, work / max(1, 2 * self._bins(schedule.lanes)))  # a chunk clears and merges every bin
+        if self._levels(schedule):  # one team scans the chunks' totals, which should take no longer than a chunk does
+            wanted = min(wanted, math.sqrt(self._outermost_trips(schedule) / _MERGE_STEP), each / MOST_SCAN_STEPS)
         filling = 4 * self.busy / (self.rows * schedule.lanes)
         return max(_FEWEST_CHUNKS, round(min(wanted, filling)))
 

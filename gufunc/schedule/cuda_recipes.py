@@ -25,6 +25,7 @@ from gufunc.transform.pairs import in_pair_tiles
 from gufunc.transform.parallelise import parallelise
 from gufunc.transform.recompute import recompute
 from gufunc.transform.share import is_parallel, share
+from gufunc.transform.split import MOST_SCAN_STEPS
 from gufunc.transform.stage import in_registers, in_tiles
 from gufunc.transform.streams import MOST_ELEMENTS
 from gufunc.transform.tally import tally
@@ -141,7 +142,8 @@ class _Recipe:
                 return nests[loop]
             if any(map(is_parallel, walk.statements(loop.body))):
                 return in_bands(loop, self.memory)
-            return in_chunks(loop, self.team.lanes * MOST_ELEMENTS, self.memory)
+            steps = MOST_SCAN_STEPS if any(fold.scan for fold in loop.folds or ()) else MOST_ELEMENTS  # whole rounds
+            return in_chunks(loop, self.team.lanes * steps, self.memory)
 
         self.team.declare_ranges(self.memory)
         phases = cut(body, loops, widen, self.memory)

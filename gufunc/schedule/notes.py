@@ -8,7 +8,7 @@ import numpy as np
 
 from gufunc.analysis.loops import DROP_STRICT, Verdict
 from gufunc.ir import ops, walk
-from gufunc.ir.nodes import For, Line, Op, While
+from gufunc.ir.nodes import Body, For, Line, Op, Stmt, While
 from gufunc.schedule.prepare import PreparedKernel
 
 _ARITHMETIC = ops.ARITHMETIC | ops.MATH
@@ -35,13 +35,22 @@ def on_serial_loops(full: tuple[str, ...]) -> list[str]:
 def _verdicts(kernel: PreparedKernel) -> Iterator[str]:
     """A note on each of the user's loops, and one on all the loops of each call of a library function."""
     groups: dict[tuple[Line | None, int], list[Verdict | None]] = {}
-    for number, loop in enumerate(walk.statements(kernel.body)):
-        if isinstance(loop, For | While):
+    for number, loop in enumerate(_expected(kernel.body)):
+        if isinstance(loop, For | While) and loop.line:
             key = loop.line, 0 if loop.line and loop.line.function else number
             groups.setdefault(key, []).append(kernel.verdicts[loop.counter] if isinstance(loop, For) else None)
     for (line, _), verdicts in groups.items():
         text = f"{line.function}: {_summary(verdicts)}" if line and line.function else _described(verdicts[0])
         yield f"{_place(line)}: {text}"
+
+
+def _expected(body: Body) -> Iterator[Stmt]:
+    """Every statement outside the fall-backs."""
+    for statement in body:
+        if not (isinstance(statement, For | While) and statement.rare):
+            yield statement
+            for inner in walk.bodies(statement):
+                yield from _expected(inner)
 
 
 def _described(verdict: Verdict | None) -> str:

@@ -19,6 +19,7 @@ from gufunc.transform.contract import contract_all, contract_sums
 from gufunc.transform.interchange import interchange
 from gufunc.transform.merge import merge_loops
 from gufunc.transform.promote import promote_in_loops, promote_scalars
+from gufunc.transform.restructure import restructure
 from gufunc.transform.simplify import reduced, simplify, tidy
 from gufunc.transform.structure import structure
 
@@ -44,6 +45,12 @@ class PreparedKernel:
     facts: Facts
     verdicts: Mapping[Var, Verdict]
     by_value: tuple[Var, ...]  # the operands that are parameters
+    original: PreparedKernel | None = None  # before its loops were restructured, if any were
+
+    @property
+    def in_order(self) -> PreparedKernel:
+        """The better code for one thread: restructured loops do more work, so that lanes can share it."""
+        return self.original or self
 
     @property
     def operands(self) -> list[Buffer]:
@@ -110,10 +117,27 @@ def _prepared(
         body = interchange(tidy(body, facts), facts)
     body = simplify(promote_in_loops(tidy(body, facts), buffers, facts), facts)
     body = simplify(merge_loops(body, buffers, is_parallel), facts)
-    verdicts = judge(body, buffers, facts, strict)
+    written = _judged(PreparedKernel(kernel.name, buffers, body, facts, {}, by_value), rounding)
+    return _restructured(written, rounding)
+
+
+def _judged(kernel: PreparedKernel, rounding: Rounding) -> PreparedKernel:
+    body, strict = kernel.body, rounding is Rounding.STRICT
+    verdicts = judge(body, kernel.buffers, kernel.facts, strict)
     if rounding is Rounding.FUSED and (fused := contract_sums(body, verdicts)) != body:
-        body, verdicts = fused, judge(fused, buffers, facts, strict)
-    return PreparedKernel(kernel.name, buffers, body, facts, verdicts, by_value)
+        body, verdicts = fused, judge(fused, kernel.buffers, kernel.facts, strict)
+    return replace(kernel, body=body, verdicts=verdicts)
+
+
+def _restructured(kernel: PreparedKernel, rounding: Rounding) -> PreparedKernel:
+    buffers = dict(kernel.buffers)
+    body = restructure(kernel.body, buffers, kernel.facts, kernel.verdicts, rounding is Rounding.STRICT)
+    if body == kernel.body:
+        return kernel
+    body = simplify(body, kernel.facts)
+    used = walk.read(body) | walk.written(body) | kernel.buffers.keys()
+    buffers = {name: buffer for name, buffer in buffers.items() if name in used}
+    return _judged(replace(kernel, buffers=buffers, body=body, original=kernel), rounding)
 
 
 def _equal_sizes(outcomes: Outcomes) -> dict[Var, Expr]:

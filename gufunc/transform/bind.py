@@ -39,7 +39,9 @@ SLOT, SLOTS = Var("slot.index", INDEX), Var("slot.count", INDEX)  # of scratch: 
 
 _CACHE_LINE = 64
 _THREADS = 128  # in a block of several teams
-_RESIDENT_THREADS = 512  # that must fit on a multiprocessor, which leaves each 128 registers
+# Threads that must fit on a multiprocessor, which leaves each 128 registers. A scan keeps a round's inputs and much of
+# its arithmetic between its steps, and would spill with fewer than 168.
+RESIDENT_THREADS, RESIDENT_IN_SCANS = 512, 384
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class ProgramBuilder:
     locate: Body  # finds the operands' offsets from ROW
     parameters: frozenset[Var]
     persistent: bool  # scratch is reused from row to row, so a team takes one row after another
+    resident: int = RESIDENT_THREADS
 
     @compiler_pass(Dialect.CUDA)
     def teams(
@@ -86,7 +89,7 @@ class ProgramBuilder:
         else:
             body = Assign(unit, first), If(op("lt", unit, units), body)
         body = self.finished((*team.prologue(), *body))
-        return Launch(body, ceil_div(units, count * each), threads, max(1, _RESIDENT_THREADS // max(threads, _THREADS)))
+        return Launch(body, ceil_div(units, count * each), threads, max(1, self.resident // max(threads, _THREADS)))
 
     def own_code(self, body: Body, number: Expr) -> Body:
         """`body` as the code of row `number`: errors name it, and no variable keeps a value of the row before."""

@@ -28,11 +28,12 @@ from gufunc.ir.nodes import (
 from gufunc.ir.ops import TRUE, all_of, const, op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.bins import bin_seeds, into_bin
-from gufunc.transform.memory import Memory, assign, put
+from gufunc.transform.memory import WARP, Memory, assign, put
 from gufunc.transform.partial import by_level
 from gufunc.transform.streams import origin
 
 CHUNK, CHUNKS = Var("chunk.index", INDEX), Var("chunk.count", INDEX)
+_HEAD_GRAINS = 4  # a round or two of loads
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,20 @@ def _connected(phases: list[Phase], opening: Body, memory: Memory) -> list[Phase
 
 @compiler_pass(Dialect.SCHEDULED)
 def in_chunks(loop: For, grain: int, memory: Memory) -> list[Phase]:
-    """Cuts at multiples of `grain`. Each level of scans first finds what each chunk adds, and so where each starts."""
+    """Cuts at multiples of `grain`. One team searches the head of a row first, so that an early hit stays cheap."""
+    hits = [fold.state[0] for fold in loop.folds or () if fold.stops]
+    if not hits:
+        return _in_chunks(loop, grain, memory)
+    middle = plus(origin(loop.start, memory.facts), _HEAD_GRAINS * max(grain, WARP))
+    unfound, missed = memory.fresh("unfound"), memory.fresh("missed", BOOL)
+    head = replace(loop, stop=op("min", loop.stop, middle))
+    first = Phase((Assign(unfound, hits[0]), head, Assign(missed, op("eq", hits[0], unfound))))
+    rest = _in_chunks(replace(loop, start=middle), grain, memory)
+    return [first, *(replace(phase, body=guarded(missed, phase.body)) for phase in rest)]
+
+
+def _in_chunks(loop: For, grain: int, memory: Memory) -> list[Phase]:
+    """Each level of scans first finds what each chunk adds, and so where each starts."""
     folds = loop.folds or ()
     bounds, piece = _chunk_of(loop, grain, memory)
     phases: list[Phase] = []
@@ -127,7 +141,8 @@ def in_chunks(loop: For, grain: int, memory: Memory) -> list[Phase]:
         totals, prefixes = _Partials(level, memory), _Partials(level, memory)
         scans += level
         adding = replace(piece, body=computing(loop.body, [var for fold in scans for var in fold.state]), folds=scans)
-        phases.append(Phase((*bounds, *starts, *totals.seed(), adding, *totals.save(CHUNK)), CHUNKS))
+        limits = (statement for fold in level for statement in fold.limit)
+        phases.append(Phase((*bounds, *starts, *totals.seed(), adding, *limits, *totals.save(CHUNK)), CHUNKS))
         phases.append(Phase(totals.merge(prefixes)))
         starts += assign(prefixes.state, prefixes.cells(CHUNK))
     plain = _Partials(tuple(fold for fold in folds if not fold.scan and not fold.bins), memory)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from gufunc.ir.nodes import Body, Fold, If, Var
+from gufunc.ir.nodes import Body, Fold, If
 from gufunc.ir.ops import op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.bins import in_shared_memory
@@ -15,8 +15,8 @@ from gufunc.transform.split import Split
 
 
 @compiler_pass(Dialect.SCHEDULED)
-def partial(split: Split, live: Collection[Var]) -> Body:
-    """The whole loop of `split`. Afterwards every lane has the final state of each fold that is `live`."""
+def partial(split: Split) -> Body:
+    """The whole loop of `split`. Afterwards every lane has the final state of each fold."""
     team, memory, body = split.team, split.memory, split.loop.body
     folds = split.loop.folds or ()
     plain = [fold for fold in folds if not fold.scan and not fold.bins]
@@ -27,7 +27,7 @@ def partial(split: Split, live: Collection[Var]) -> Body:
         if fold.bins:
             clear, body, merge = in_shared_memory(fold, body, team, memory)
             before, after = (*before, *clear), (*after, *merge)
-    levels = [cheapest_scan(split, level, body, live) for level in by_level(scans)]
+    levels = [cheapest_scan(split, level, body) for level in by_level(scans)]
     loop = scan(split, levels, body) if levels else split.rounds((split.iterations(body),))
     return *before, *loop, *after
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from gufunc.analysis.accesses import Access, by_buffer
+from gufunc.analysis.linear import MOST_VARIABLES
 from gufunc.ir import walk
 from gufunc.ir.affine import minus, polynomial
 from gufunc.ir.facts import Facts
@@ -60,15 +61,16 @@ def _promote(loop: For, buffers: Mapping[str, Buffer], facts: Facts) -> Body:
             safe = all(element in certain or facts.contains(shape, element.index) for element in elements)
             if safe and all(_apart(*pair) for pair in itertools.combinations(elements, 2)):
                 held |= {e: Var(f"{name}.{loop.counter.name}.{k}", e.dtype) for k, e in enumerate(elements)}
-        elif previous := _previous(loop, uses):
-            first = tuple(walk.substitute(i, {loop.counter: loop.start}) for i in previous.index)
-            carried = Var(f"{name}.{loop.counter.name}.previous", previous.dtype)
-            load = Assign(carried, replace(previous, index=first), line=loop.line)
-            before += (
-                Assign(carried, const(0, carried.dtype)),
-                If(TRUE if previous in certain else inside(shape, first), (load,)),
-            )
-            loop = _carrying(loop, previous, carried)
+        elif earlier := _earlier(loop, uses):
+            carried = [Var(f"{name}.{loop.counter.name}.previous.{k}", e.dtype) for k, e in enumerate(earlier, 1)]
+            for var, element in zip(carried, earlier):
+                first = tuple(walk.substitute(i, {loop.counter: loop.start}) for i in element.index)
+                load = Assign(var, replace(element, index=first), line=loop.line)
+                before += (
+                    Assign(var, const(0, var.dtype)),
+                    If(TRUE if element in certain else inside(shape, first), (load,)),
+                )
+            loop = _carrying(loop, dict(zip(earlier, carried)))
     if not held and not before:
         return (loop,)
     return (If(op("lt", loop.start, loop.stop), (*before, *_holding((loop,), held, stored)), line=loop.line),)
@@ -82,16 +84,24 @@ def _apart(first: Load, second: Load) -> bool:
     return any(_gaps(first.index, second.index))
 
 
-def _previous(loop: For, uses: list[Access]) -> Load | None:
-    """The load of what the iteration before stored, where every iteration stores one element that no other does."""
+def _earlier(loop: For, uses: list[Access]) -> list[Load]:
+    """What the last few iterations stored, the latest first, as far back as the loop loads it.
+
+    Every iteration must store one element that no other does.
+    """
     stores = [use for use in uses if use.writes]
     if len({use.element for use in stores}) > 1 or not _always_stores(loop.body, stores[0].buffer):
-        return None
-    element = stores[0].element
-    earlier = [walk.substitute(index, {loop.counter: minus(loop.counter, 1)}) for index in element.index]
-    if not any(_gaps(element.index, earlier)):
-        return None
-    return next((use.element for use in uses if all(gap == 0 for gap in _gaps(use.element.index, earlier))), None)
+        return []
+    stored, loaded, found = stores[0].element, [use.element for use in uses], []
+    for lag in range(1, MOST_VARIABLES + 1):
+        index = tuple(walk.substitute(i, {loop.counter: minus(loop.counter, lag)}) for i in stored.index)
+        if not any(_gaps(stored.index, index)):
+            return []
+        same = (element for element in loaded if all(gap == 0 for gap in _gaps(element.index, index)))
+        found.append(next(same, replace(stored, index=index)))
+    while found and found[-1] not in loaded:
+        found.pop()
+    return found
 
 
 def _always_stores(body: Body, buffer: str) -> bool:
@@ -102,17 +112,21 @@ def _always_stores(body: Body, buffer: str) -> bool:
     )
 
 
-def _carrying(loop: For, previous: Load, carried: Var) -> For:
+def _carrying(loop: For, carried: dict[Load, Var]) -> For:
+    """`carried` is a shift register, with the latest element first."""
+    (previous, newest), *older = carried.items()
     uses = by_buffer(loop.body)[previous.buffer]
     first_store = next(k for k, use in enumerate(uses) if use.writes)
-    direct = not any(use.loops or use.element == previous for use in uses[first_store:])
+    direct = not older and not any(use.loops or use.element == previous for use in uses[first_store:])
     direct = direct and not any(isinstance(s, While) for s in walk.statements(loop.body))
-    latest = carried if direct else Var(f"{carried.name}.next", carried.dtype)
+    latest = newest if direct else Var(f"{newest.name}.next", newest.dtype)
 
     def remember(statement: Stmt) -> Body:
         if isinstance(statement, Store) and statement.buffer == previous.buffer:
             return Assign(latest, statement.value, line=statement.line), replace(statement, value=latest)
         return (statement,)
 
-    body = walk.rewrite_statements(walk.redirect(loop.body, lambda e: carried if e == previous else e), remember)
-    return replace(loop, body=body if direct else (*body, Assign(carried, latest, line=loop.line)))
+    body = walk.rewrite_statements(walk.redirect(loop.body, lambda e: carried.get(e, e)), remember)
+    moves = zip(carried.values(), (latest, *carried.values()))
+    shift = [Assign(var, value, line=loop.line) for var, value in moves if var != value]
+    return replace(loop, body=(*body, *reversed(shift)))

@@ -1,37 +1,45 @@
-"""Two cheaper forms of a scan, for a state that nothing reads after the loop."""
+"""Two cheaper forms of a scan, for iterations that find all their inputs in registers."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
-from gufunc.analysis.liveness import computing, exposed
-from gufunc.ir import walk
-from gufunc.ir.affine import minus
-from gufunc.ir.nodes import Assign, Body, Const, Expr, Fold, If, Stmt, Var
+from gufunc.analysis.linear import uniform_gains
+from gufunc.analysis.liveness import computing
+from gufunc.ir.affine import minus, plus
+from gufunc.ir.nodes import Assign, Body, Break, Const, Expr, Fold, If, Stmt, Var, While
 from gufunc.ir.ops import op
 from gufunc.transform.memory import assign
 from gufunc.transform.scan import Scan
 from gufunc.transform.split import Split
 
 
-def cheapest_scan(split: Split, folds: list[Fold], body: Body, live: Collection[Var]) -> Scan:
-    """`live` holds the variables that matter after the loop."""
+def cheapest_scan(split: Split, folds: list[Fold], body: Body) -> Scan:
     state = [var for fold in folds for var in fold.state]
-    known_start = split.origin == split.loop.start or isinstance(split.loop.start, Const)
-    if any(var in live for var in state) or not known_start or not split.is_staged(computing(body, state)):
+    if not split.is_staged(computing(body, state)):
         return Scan(split, folds, body)
-    gains = [gain for fold in folds if _has_uniform_gains(fold, split, body) for gain in fold.gains]
+    known_start = split.origin == split.loop.start or isinstance(split.loop.start, Const)
+    gains = [gain for gain in uniform_gains(split.loop) if known_start and gain in state]
     return UniformGainScan(split, folds, body, gains) if gains else UnguardedScan(split, folds, body)
 
 
-def _has_uniform_gains(fold: Fold, split: Split, body: Body) -> bool:
-    code = computing(body, fold.gains)
-    varying = {split.loop.counter, *walk.assigned(body)} - set(fold.gains)
-    return not walk.read(code) and not exposed(code) & varying
-
-
 class UnguardedScan(Scan):
-    """Iterations past the end run too, on what the registers hold. Their effects reach only the final state."""
+    """Iterations past the end run too, on what the registers hold. Their effects reach only the carry.
+
+    So the final state is taken from the lane that runs the last iteration.
+    """
+
+    def __init__(self, split: Split, folds: list[Fold], body: Body) -> None:
+        super().__init__(split, folds, body)
+        self.latest = self.copies("latest")
+
+    def begin(self) -> Body:
+        return *assign(self.latest, self.state), *super().begin()
+
+    def after_iteration(self) -> Body:
+        return assign(self.latest, self.state)
+
+    def finish(self) -> Body:
+        last = op("imod", op("max", minus(self.split.loop.stop, plus(self.split.origin, 1)), 0), self.team.lanes)
+        return self.team.receive("shuffle_from", self.state, self.latest, plus(self.team.leader, last))
 
     def effects(self, resume: Body) -> Stmt:
         return self.split.effects((*resume, *self.trial(self.state)), self.idle(), self.keep(), past_end=True)
@@ -42,19 +50,28 @@ class UnguardedScan(Scan):
 
 
 class UniformGainScan(UnguardedScan):
-    """Every iteration scales the state alike. So the gains are found once, and need neither cells nor shuffles."""
+    """Every iteration scales the state alike. So gains are powers of one, which need neither cells nor shuffles."""
 
     def __init__(self, split: Split, folds: list[Fold], body: Body, gains: list[Var]) -> None:
         super().__init__(split, folds, body)
-        self.uniform = {gain: self.memory.fresh(gain.name, gain.dtype) for gain in gains}
-        self.tiles = {var: tile for var, tile in self.tiles.items() if var not in self.uniform}
+        self.gains = gains
+        self.each, self.first_gains = self._gain_copies(), self._gain_copies()  # of an iteration; before the loop
+        self.tiles = {var: tile for var, tile in self.tiles.items() if var not in gains}
         # Cells before the start would scale the incoming state too, so it enters in the last of them.
         self.incoming = self.copies("incoming") if split.origin != split.loop.start else None
 
+    def _gain_copies(self) -> list[Var]:
+        return [self.memory.fresh(gain.name, gain.dtype) for gain in self.gains]
+
+    def _product(self, earlier: list[Var], later: list[Var]) -> Body:
+        """Leaves in the gains those of two pieces together."""
+        others = [self.other[self.state.index(gain)] for gain in self.gains]
+        return *assign(others, later), *assign(self.gains, earlier), *computing(self.combine + self.limit, self.gains)
+
     def begin(self) -> Body:
         deferred = (*assign(self.incoming, self.state), *assign(self.carry, self.seed)) if self.incoming else ()
-        gains = *assign(self.state, self.seed), *self.trial(self.uniform), *assign(self.uniform.values(), self.uniform)
-        return *super().begin(), *deferred, *gains
+        one_iteration = *assign(self.state, self.seed), *self.trial(self.gains), *assign(self.each, self.gains)
+        return *assign(self.first_gains, self.gains), *super().begin(), *deferred, *one_iteration
 
     def idle(self) -> Body:
         if not self.incoming:
@@ -63,10 +80,28 @@ class UniformGainScan(UnguardedScan):
         return *super().idle(), If(is_last, assign(self.state, self.incoming))
 
     def effect_in(self, cell: Expr) -> list[Expr]:
-        stored = iter(super().effect_in(cell))
-        return [self.uniform.get(var) or next(stored) for var in self.state]
+        stored, uniform = iter(super().effect_in(cell)), dict(zip(self.gains, self.each))
+        return [uniform.get(var) or next(stored) for var in self.state]
 
-    def from_lane(self, how: str, targets: list[Var], lane: Expr) -> Body:
-        """A lane that will apply a gain again has scanned as many cells as its source, so it keeps its own."""
-        moves = zip(targets, self.state, super().from_lane(how, targets, lane))
-        return tuple(Assign(target, var) if var in self.uniform else move for target, var, move in moves)
+    def absorb_carry(self) -> Body:
+        kept = self._gain_copies()
+        return *assign(kept, self.gains), *super().absorb_carry(), *assign(self.gains, kept)
+
+    def double(self, distance: Expr) -> Body:
+        """A lane that applies its gain again has covered `distance` runs, so all lanes can square theirs."""
+        kept = self._gain_copies()
+        return *assign(kept, self.gains), *super().double(distance), *self._product(kept, kept)
+
+    def finish(self) -> Body:
+        """The gain of the whole loop is found by squaring."""
+        loop, left = self.split.loop, self.memory.fresh("left")
+        total, power = self.first_gains, self._gain_copies()
+        step = (
+            If(op("le", left, 0), (Break(),)),
+            If(op("eq", op("imod", left, 2), 1), (*self._product(total, power), *assign(total, self.gains))),
+            *self._product(power, power),
+            *assign(power, self.gains),
+            Assign(left, op("idiv", left, 2)),
+        )
+        squaring = *assign(power, self.each), Assign(left, minus(loop.stop, loop.start)), While(step)
+        return *super().finish(), *squaring, *assign(self.gains, total)

@@ -61,7 +61,7 @@ class _Sharing:
             if isinstance(statement, For) and is_parallel(statement):
                 result += self._wait_for(self._touches(statement))
                 split = Split(statement, self.team, self.widths[id(statement)], self.held, self.memory, facts)
-                result += partial(split, self.liveness.after(statement))
+                result += partial(split)
             elif self._needs_owner(statement):
                 result += self._wait_for(self._touches(statement))
                 changed = walk.in_order(walk.assigned((statement,)) & self.liveness.after(statement))

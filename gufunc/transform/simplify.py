@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
 from gufunc.analysis.liveness import Liveness
@@ -23,17 +24,17 @@ Known = dict[Var, Expr]
 
 
 @compiler_pass(Dialect.PREPARED)
-def simplify(body: Body, facts: Facts) -> Body:
-    """For the body of a row, in which no loop is marked parallel."""
+def simplify(body: Body, facts: Facts, live: Collection[Var] = ()) -> Body:
+    """For code in which no loop is marked parallel. `live` holds the variables that matter after it."""
     for _ in range(2):
-        body = tidy(body, facts)
-        body = _inline(body, _single_use(body))
+        body = tidy(body, facts, live)
+        body = _inline(body, _single_use(body) - set(live))
     return body
 
 
-def tidy(body: Body, facts: Facts) -> Body:
+def tidy(body: Body, facts: Facts, live: Collection[Var] = ()) -> Body:
     """The part of `simplify` that moves no load, and so is safe among threads."""
-    return Liveness(_propagate(body, {}, facts)).body
+    return Liveness(_propagate(body, {}, facts), live).body
 
 
 def reduced(value: Expr, facts: Facts) -> Expr:

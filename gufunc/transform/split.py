@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 
+from gufunc.analysis.linear import uniform_gains
 from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus, polynomial, times
 from gufunc.ir.facts import Facts
-from gufunc.ir.nodes import Assign, Body, Copy, Expr, For, If, Load, Space, Stmt, While
+from gufunc.ir.nodes import Assign, Body, Break, Copy, Expr, For, If, Load, Space, Stmt, While
 from gufunc.ir.ops import TRUE, all_of, const, op
 from gufunc.transform.memory import Memory, put, unrolled
 from gufunc.transform.streams import Stream, origin, streams
@@ -17,9 +17,10 @@ from gufunc.transform.team import Team
 # An H100 wants about 20 KB of loads pending on each multiprocessor.
 _IN_FLIGHT_BYTES = 64  # for each stream of a thread
 _MOST_STEPS = 8
-_MOST_SCAN_STEPS = 16  # a scan's shuffles are paid once a round
+MOST_SCAN_STEPS = 16  # a scan's shuffles are paid once a round
 _MOST_STAGED_BYTES = 192  # of a thread's registers, for all streams
 _MOST_UNROLLED = 1600  # expression nodes in a round
+_SECTOR = 8  # elements of float32 in the unit of a memory access
 
 
 def _has_loops(body: Body) -> bool:
@@ -42,10 +43,13 @@ class Split:
         self.step, self._part, self._round = memory.fresh("step"), memory.fresh("part"), memory.fresh("round")
         self.first, self._left = memory.fresh("first"), memory.fresh("left")
         self._held = {name: held[name] for name in held if name in walk.read(loop.body) | walk.written(loop.body)}
-        found = [s for s in streams(loop, memory) if s.element.buffer not in held and self._worth_staging(s)]
+        every = streams(loop, memory)
+        found = [s for s in every if s.element.buffer not in held and self._worth_staging(s, every)]
+        if self._is_off_sector(every, facts):
+            self.origin = times(op("floordiv", loop.start, _SECTOR), _SECTOR)
         length = facts.ceiling(polynomial(loop.stop) - self.origin)
         self._sweeps = None if length is None else 1 << (max(1, -(-length // self.sweep)) - 1).bit_length()
-        self.steps = min(self._steps(found), self._sweeps or _MOST_SCAN_STEPS)
+        self.steps = min(self._steps(found), self._sweeps or MOST_SCAN_STEPS)
         self._staged = {
             stream: memory.allocate(stream.element.buffer, stream.element.dtype, Space.PRIVATE, self.steps * width)
             for stream in found
@@ -56,12 +60,30 @@ class Split:
         loads = tuple(self._move(stream, True) for stream in self._staged if stream.fetched)
         length, skipped = self.sweep * self.steps, plus(self.origin, times(self.team.lane, self.width))
         body = self._each_real_step(loads), *body, Assign(self._left, minus(self._left, length))
+        before, leave = self._stopping()
+        body += leave
         if self._held:
             assert self._sweeps
             loop = unrolled(self._round, -(-self._sweeps // self.steps), body)
         else:
             loop = For(self._round, self.origin, self.loop.stop, body, step=const(length))
-        return Assign(self._left, minus(self.loop.stop, skipped)), loop
+        return *before, Assign(self._left, minus(self.loop.stop, skipped)), loop
+
+    def is_last_round(self) -> Expr:
+        """It may also be true of earlier ones."""
+        return TRUE if self._held else op("ge", plus(self._round, self.sweep * self.steps), self.loop.stop)
+
+    def _stopping(self) -> tuple[Body, Body]:
+        """Code for before the rounds and after each, by which a search ends with the round of its first hit."""
+        hits = [fold.state[0] for fold in self.loop.folds or () if fold.stops]
+        if not hits or self._is_one_round():
+            return (), ()
+        unfound = self.memory.fresh("unfound")
+        vote, anyone = self.team.any(op("ne", hits[0], unfound), self.memory)
+        return (Assign(unfound, hits[0]),), (*vote, If(anyone, (Break(),)))
+
+    def _is_one_round(self) -> bool:
+        return self._sweeps is not None and self._sweeps <= self.steps
 
     def iterations(self, body: Body) -> Stmt:
         """Runs `body` for this lane's iterations of the round, and stores what they leave in registers."""
@@ -104,7 +126,7 @@ class Split:
     def _each_real_step(self, body: Body) -> Stmt:
         """A scan's rounds are long, so those that are full get code of their own, with no test at each step."""
         tested = self._each_step((If(self._inside(), body),))
-        if not self._scanned or self._held or (self._sweeps or math.inf) <= self.steps:
+        if not self._scanned or self._held or self._is_one_round():
             return tested
         full = op("le", plus(self._round, self.sweep * self.steps), self.loop.stop)
         return If(full, (self._each_step((If(self._begun(), body),)),), (tested,))
@@ -126,16 +148,36 @@ class Split:
             return Copy(to.buffer, to.index, source.buffer, source.index, self.width)
         return If(walk.substitute(stream.guard(self.memory, self.facts), at_first), (put(to, source),))
 
-    def _worth_staging(self, stream: Stream) -> bool:
-        return self.width > 1 or not stream.stored or (stream.fetched and stream.certain)
+    def _worth_staging(self, stream: Stream, every: list[Stream]) -> bool:
+        if self.width > 1:
+            return True
+        if stream.stored:
+            return stream.fetched and stream.certain
+        # A load that may be skipped, right beside one that is not, finds its sector in the cache.
+        return stream.certain or not any(other.certain and self._are_neighbours(stream, other) for other in every)
+
+    def _are_neighbours(self, one: Stream, other: Stream) -> bool:
+        gap = (self.memory.address(one.element) - self.memory.address(other.element)).constant
+        return one.element.buffer == other.element.buffer and gap is not None and abs(gap) < _SECTOR
+
+    def _is_off_sector(self, every: list[Stream], facts: Facts) -> bool:
+        """Whether lanes that count from an arbitrary start would straddle the sectors of `a[i]`."""
+        if self.origin != self.loop.start or self.width > 1 or self.team.lanes < _SECTOR:
+            return False
+        by_counter = any(stream.element.index[-1] == self.loop.counter for stream in every)
+        has_gains = any(fold.gains for fold in self.loop.folds or ())  # those are cheaper from a known start
+        return by_counter and not has_gains and facts.multiple(self.origin) % _SECTOR != 0
 
     def _steps(self, found: list[Stream]) -> int:
         if _has_loops(self.loop.body):
             return 1
         sizes = [stream.element.dtype.itemsize * self.width for stream in found] or [1]
-        nodes = max(1, sum(1 for _ in walk.expressions(self.loop.body))) * self.width
+        uniform = uniform_gains(self.loop)
+        repeated = (s for s in walk.statements(self.loop.body) if not (isinstance(s, Assign) and s.var in uniform))
+        nodes = max(1, sum(1 for s in repeated for value in walk.operands(s) for _ in walk.subexpressions(value)))
         wanted = _MOST_STEPS if self._held else min(_MOST_STEPS, _IN_FLIGHT_BYTES // max(sizes))
         if self._scanned:
-            wanted = _MOST_SCAN_STEPS if len(self._scanned) <= 2 else _MOST_STEPS
-        most = min(wanted, _MOST_STAGED_BYTES // sum(sizes), _MOST_UNROLLED // nodes)
+            is_light = len(self._scanned) - len(uniform) <= 2 and len(sizes) <= 2
+            wanted = MOST_SCAN_STEPS if is_light else _MOST_STEPS
+        most = min(wanted, _MOST_STAGED_BYTES // sum(sizes), _MOST_UNROLLED // (nodes * self.width))
         return 1 << max(1, most).bit_length() - 1

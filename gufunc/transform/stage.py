@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from gufunc.analysis.accesses import by_buffer
 from gufunc.analysis.coverage import overwritten
-from gufunc.analysis.folds import any_of
 from gufunc.ir import walk
 from gufunc.ir.affine import Polynomial, minus, plus, polynomial, times
 from gufunc.ir.nodes import BOOL, Assign, Body, Break, Buffer, Copy, Expr, For, If, Space, Stmt
@@ -152,21 +151,13 @@ class _Stager:
             loop, start=op("max", loop.start, begin.expr), stop=op("min", loop.stop, plus(begin, _COLUMNS)), body=body
         )
         active = memory.fresh("active", BOOL)
-        work = If(active, (replace(part, body=_noting_breaks(body, Assign(active, FALSE))),))
+        noting = walk.rewrite_breaks(body, lambda exit: (Assign(active, FALSE), exit))
+        work = If(active, (replace(part, body=noting),))
         leave = self._leave_together(active) if walk.breaks(body) else ()
         first, last = (op("floordiv", minus(end, shift), _COLUMNS) for end in (loop.start, minus(loop.stop, 1)))
         each = *_TEAM.barrier(), *fetch, *_TEAM.barrier(), work, *_TEAM.barrier(), *flush, *leave
         return Assign(active, guard), For(number, first, plus(last, 1), each), *_TEAM.barrier()
 
     def _leave_together(self, active: Expr) -> Body:
-        anyone = self.memory.fresh("anyone", BOOL)
-        return Assign(anyone, active), *_TEAM.merge([any_of(anyone)], self.memory), If(op("not", anyone), (Break(),))
-
-
-def _noting_breaks(body: Body, note: Stmt) -> Body:
-    def noted(statement: Stmt) -> Body:
-        if isinstance(statement, If):
-            return (walk.with_bodies(statement, lambda arm: _noting_breaks(arm, note)),)
-        return (note, statement) if isinstance(statement, Break) else (statement,)
-
-    return tuple(new for statement in body for new in noted(statement))
+        vote, anyone = _TEAM.any(active, self.memory)
+        return *vote, If(op("not", anyone), (Break(),))

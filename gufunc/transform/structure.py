@@ -54,9 +54,12 @@ class _Exits:
         for statement in body:
             if statement == self.exit:
                 return *result, Assign(self.taken, TRUE, line=statement.line), Break(line=statement.line)
-            result.append(with_bodies(statement, self._breaking))
+            inner = with_bodies(statement, self._breaking)
             if isinstance(statement, For | While) and self._possible(statement):
-                result.append(If(self.taken, (Break(line=statement.line),)))
+                # The flag is clear already. Saying so shows that the outer loop does not carry it.
+                result += Assign(self.taken, FALSE), inner, If(self.taken, (Break(line=statement.line),))
+            else:
+                result.append(inner)
         return tuple(result)
 
     def _possible(self, statement: Stmt) -> bool:

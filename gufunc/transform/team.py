@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
+from gufunc.analysis.folds import any_of
 from gufunc.ir.affine import minus
 from gufunc.ir.nodes import INDEX, Assign, Barrier, Body, Expr, Fold, If, Space, Stmt, Var
-from gufunc.ir.ops import THREAD, const, op
+from gufunc.ir.ops import THREAD, cast, const, op
 from gufunc.transform.memory import WARP, Memory, put, unrolled
 
 TEAM_INDEX = Var("team.index", INDEX)  # the team's number in its block
 _MASK = Var("team.mask", INDEX)
+_WORD = np.dtype(np.int32)  # what a shuffle moves with no conversion
 WHOLE_WARP = const(2**WARP - 1)
 
 
@@ -77,6 +81,12 @@ class Team:
         leads, warp = op("eq", op("imod", self.lane, WARP), 0), op("idiv", self.lane, WARP)
         exchange = self._through_block(state, leads, warp, op("imod", self.lane, warps), memory)
         return *body, *exchange, *self._butterfly(folds, warps, memory)
+
+    def any(self, test: Expr, memory: Memory) -> tuple[Body, Expr]:
+        """Code that finds whether `test` holds in some lane, and the answer, which every lane then has."""
+        anyone = memory.fresh("anyone", _WORD)
+        vote = Assign(anyone, cast(test, _WORD)), *self.merge([any_of(anyone)], memory)
+        return vote, op("ne", anyone, const(0, _WORD))
 
     def _butterfly(self, folds: list[Fold], lanes: int, memory: Memory) -> Body:
         level = memory.fresh("level")

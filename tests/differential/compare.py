@@ -136,7 +136,7 @@ class Call:
         """
         out = tuple(Placed(array, self.order).array for array in self.zeros)
         explained = self.ufunc.explain(*self._placed_inputs(), out=out)
-        found = " ".join(re.findall(r"^(?:line|a generated).*?: (map|fold|scan|group-by|serial)\b", explained, re.M))
+        found = " ".join(re.findall(r"^line .*?: (map|fold|search|scan|group-by|serial)\b", explained, re.M))
         if found != verdicts:
             raise AssertionError(f"the verdicts are {found!r}, expected {verdicts!r}\n{explained[:2000]}")
         kinds = [schedule.kind.name.lower() for schedule in self.schedules()] if schedules or default else []

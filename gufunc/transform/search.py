@@ -1,0 +1,106 @@
+"""Splits a loop that may break, return or raise: a search for the first iteration that does, and the loop up to there.
+
+The search runs iterations that the source may not reach, so it stores nothing, and every load in it is guarded. The
+iteration that it finds then runs as written, with its exit or its error.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from gufunc.analysis.accesses import accesses, read_back
+from gufunc.analysis.dependence import conflicts
+from gufunc.analysis.liveness import computing
+from gufunc.analysis.loops import judge_loop
+from gufunc.ir import walk
+from gufunc.ir.nodes import INDEX, Assign, Body, Break, Effect, For, If, Raise, Stmt, Var, While
+from gufunc.ir.ops import op
+from gufunc.ir.passes import Dialect, compiler_pass
+from gufunc.transform.context import Context, copied, duplicate, named_for, restored
+
+
+@compiler_pass(Dialect.PREPARED)
+def split_search(loop: For, context: Context) -> Body | None:
+    if not walk.breaks(loop.body):
+        return None
+    hit = Var(f"{loop.counter.name}.hit", INDEX)
+    found = Assign(hit, op("min", hit, loop.counter), line=loop.line)
+    ahead = named_for(loop, "ahead", walk.assigned(loop.body))
+    probing = replace(loop, body=_without_exits(loop.body, lambda _: (found,)))
+    search = computing((probing,), [hit])
+    if not _is_exact(loop, hit, context) or not _can_run_ahead(search, loop, context):
+        return None
+    plain = replace(loop, stop=op("min", hit, loop.stop), body=_without_exits(loop.body, lambda _: ()))
+    rest = replace(loop, start=hit, rare=True)
+    up_to_hit, from_hit = duplicate((plain,), "plain"), duplicate((rest,), "rest")
+    missed = op("ge", hit, loop.stop)
+    after: Body = *up_to_hit, If(missed, (), from_hit)
+    raises = _raises(tuple(walk.statements(loop.body)))
+    if raises and not walk.written(loop.body) and _can_run_ahead((probing,), loop, context):
+        # An error is not expected, so the search does the loop's work too, in the same pass over the data.
+        search, after = (probing,), (If(missed, restored(_live(ahead, context)), (*up_to_hit, *from_hit)),)
+    search = walk.rewrite_expressions(walk.rename(search, ahead), context.guarded)
+    counters = {inner.counter for inner in walk.loops(loop.body)}
+    first = {var: copy for var, copy in ahead.items() if var not in counters}
+    return Assign(hit, loop.stop), *copied(first), *search, *after
+
+
+def _live(copies: dict[Var, Var], context: Context) -> dict[Var, Var]:
+    return {var: copy for var, copy in copies.items() if var in context.live}
+
+
+def _raises(body: Body) -> bool:
+    return any(isinstance(statement, Effect) and isinstance(statement.action, Raise) for statement in body)
+
+
+def _without_exits(body: Body, instead: Callable[[Body], Body], nested: bool = False) -> Body:
+    """Replaces each arm that leaves the loop. The other arm follows in any case, since nothing after an exit counts."""
+
+    def leaves(arm: Body) -> bool:
+        return _raises(arm) or (not nested and any(isinstance(statement, Break) for statement in arm))
+
+    if leaves(body):
+        return instead(body)
+    result: list[Stmt] = []
+    for statement in body:
+        inner = nested or isinstance(statement, For | While)
+        if isinstance(statement, If) and not leaves(statement.then) and leaves(statement.orelse):
+            statement = If(op("not", statement.test), statement.orelse, statement.then, line=statement.line)
+        if isinstance(statement, If) and leaves(statement.then):
+            result.append(replace(statement, then=instead(statement.then), orelse=()))
+            result += _without_exits(statement.orelse, instead, nested)
+        else:
+            result.append(walk.with_bodies(statement, lambda part: _without_exits(part, instead, inner)))
+    return tuple(result)
+
+
+def _is_exact(loop: For, hit: Var, context: Context) -> bool:
+    """Whether the search can be spread with no float regrouped, which might move the exit or change its message."""
+    witnesses = [hit]
+
+    def witnessed(arm: Body) -> Body:
+        effects = (statement for statement in arm if isinstance(statement, Effect))
+        shown = [Assign(Var(f"{hit.name}.{arg.dtype}", arg.dtype), arg) for effect in effects for arg in effect.args]
+        witnesses.extend(assignment.var for assignment in shown)
+        kept = (statement for statement in arm if isinstance(statement, Assign) and shown)
+        return *kept, *shown, Assign(hit, op("min", hit, loop.counter))
+
+    body = _without_exits(loop.body, witnessed)
+    search = computing((replace(loop, body=body),), witnesses)
+    loops = [statement for statement in search if isinstance(statement, For)]
+    return all(judge_loop(each, witnesses, context.buffers, context.facts, strict=True).parallel for each in loops)
+
+
+def _can_run_ahead(search: Body, loop: For, context: Context) -> bool:
+    """Whether `search` finds the same data before the loop as in it, and ends soon whatever it finds past the exit."""
+    if walk.read(search) & (conflicts(loop, context.facts).keys() | read_back(loop.body)):
+        return False
+    counters = {each.counter for each in walk.loops(search)}
+    computed = walk.assigned(search) - counters
+    for statement in walk.statements(search):
+        bounds = walk.operands(statement) if isinstance(statement, For) else ()
+        if isinstance(statement, While | Effect) or walk.loads(*bounds) or walk.variables(*bounds) & computed:
+            return False
+    # A loop that walks no array may have any bound, far past its exit.
+    return any(walk.variables(access.element) & walk.assigned(search) for access in accesses(search))
