@@ -39,7 +39,7 @@ from gufunc.ir.nodes import (
 from gufunc.ir.ops import FALSE, op
 
 _MOST_LEVELS = 4  # of scans that read scans: each costs a long row another pass
-_TESTABLE_AHEAD = "test only arrays that the loop does not change, counts and extremes, and no running float sum"
+TESTABLE_AHEAD = "test only arrays that the loop does not change, counts and extremes, and no running float sum"
 DROP_STRICT = "drop strict=True, if its last bits may differ"
 
 
@@ -140,12 +140,12 @@ def _with_redo(verdict: Verdict, flag: Var, state: set[Var]) -> Verdict:
 def _refuse_effects(loop: For) -> None:
     for statement in walk.statements(loop.body):
         if isinstance(statement, Effect) and isinstance(statement.action, Raise):
-            raise Serial("it may raise", statement.line, _TESTABLE_AHEAD)
+            raise Serial("it may raise", statement.line, TESTABLE_AHEAD)
         if isinstance(statement, Effect):
             raise Serial("it prints", statement.line, "print after the loop")
     if walk.breaks(loop.body):
         line = next(s.line for s in walk.statements(loop.body) if isinstance(s, Break))
-        raise Serial("it may end early", line, _TESTABLE_AHEAD)
+        raise Serial("it may end early", line, TESTABLE_AHEAD)
 
 
 def _eagerly(body: Body, carried: set[Var], buffers: Mapping[str, Buffer], facts: Facts) -> Body:

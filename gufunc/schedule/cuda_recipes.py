@@ -16,7 +16,7 @@ from gufunc.schedule.geometry import Machine
 from gufunc.schedule.operands import bind_operands
 from gufunc.schedule.prepare import PreparedKernel
 from gufunc.schedule.schedule import Kind, Schedule
-from gufunc.transform.bind import ROW, ROWS, SLOT, SLOTS, ProgramBuilder, keep_private, place_scratch
+from gufunc.transform.bind import RESIDENT_IN_SCANS, ROW, ROWS, SLOT, SLOTS, ProgramBuilder, keep_private, place_scratch
 from gufunc.transform.columns import by_columns
 from gufunc.transform.cut import Phase, cut, in_bands, in_chunks, outside_loops
 from gufunc.transform.hold import hold, reused
@@ -44,7 +44,10 @@ def build(
     """`depths` is as `parallelise` takes it, with 0 for a nest that the schedule's own transformation takes."""
     shared = {counter: depth for counter, depth in depths if depth}
     body = parallelise(kernel.body, shared, kernel.verdicts)
-    recipe = _Recipe(kernel, schedule, machine, bind_operands(kernel, call), dict(depths).keys() - shared)
+    builder = bind_operands(kernel, call)
+    if schedule.lanes > 1 and any(fold.scan for counter in shared for fold in kernel.verdicts[counter].folds):
+        builder = replace(builder, resident=RESIDENT_IN_SCANS)
+    recipe = _Recipe(kernel, schedule, machine, builder, dict(depths).keys() - shared)
     if recipe.stores_temporaries(body):
         body = recompute(body, kernel.body, shared, recipe.memory)
     body = tally(body, recipe.memory, one_team=schedule.kind == Kind.LANES)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gufunc.analysis.loops import DROP_STRICT, Verdict
+from gufunc.analysis.loops import DROP_STRICT, TESTABLE_AHEAD, Verdict
 from gufunc.ir import ops, walk
 from gufunc.ir.nodes import Body, For, Line, Op, Stmt, While
 from gufunc.schedule.prepare import PreparedKernel
@@ -37,7 +37,7 @@ def _verdicts(kernel: PreparedKernel) -> Iterator[str]:
     groups: dict[tuple[Line | None, int], list[Verdict | None]] = {}
     for number, loop in enumerate(_expected(kernel.body)):
         if isinstance(loop, For | While) and loop.line:
-            key = loop.line, 0 if loop.line and loop.line.function else number
+            key = loop.line, 0 if loop.line.function else number
             groups.setdefault(key, []).append(kernel.verdicts[loop.counter] if isinstance(loop, For) else None)
     for (line, _), verdicts in groups.items():
         text = f"{line.function}: {_summary(verdicts)}" if line and line.function else _described(verdicts[0])
@@ -56,7 +56,9 @@ def _expected(body: Body) -> Iterator[Stmt]:
 def _described(verdict: Verdict | None) -> str:
     """A `while` loop has no verdict."""
     if verdict is None:
-        return "serial: its length is not known at its start\n  to spread it, count with `for` over a range"
+        return (
+            f"serial: its end cannot be found ahead\n  to spread it, step an index by a constant, and {TESTABLE_AHEAD}"
+        )
     cause = f" ({_place(verdict.line)})" if verdict.line and verdict.line != verdict.loop.line else ""
     advice = f"\n  to spread it, {verdict.advice}" if verdict.advice else ""
     return f"{verdict.description}{cause}{advice}"
@@ -78,7 +80,9 @@ def _double_precision(kernel: PreparedKernel) -> Iterator[str]:
     lines: dict[Line | None, None] = {}
     for statement in walk.statements(kernel.body):
         parts = (part for value in walk.operands(statement) for part in walk.subexpressions(value))
-        if any(isinstance(part, Op) and part.name in _ARITHMETIC and part.dtype == np.float64 for part in parts):
+        if statement.line and any(
+            isinstance(part, Op) and part.name in _ARITHMETIC and part.dtype == np.float64 for part in parts
+        ):
             lines[statement.line] = None
     yield from (f"{_place(line)}: {_IN_FLOAT64}" for line in lines)
     if lines:

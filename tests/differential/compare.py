@@ -38,6 +38,15 @@ def assert_same_bits(got, expected, what):
         raise AssertionError(f"{what}: {np.sum(~same)} of {same.size} differ: {examples}")
 
 
+def _raised_by(run):
+    """The class and the arguments of an error that kernels raise on purpose."""
+    try:
+        run()
+    except (AssertionError, KeyError, ValueError) as error:
+        return type(error), error.args
+    return None
+
+
 @functools.lru_cache(maxsize=64)
 def _compiled(kernel, types):
     """Unoptimised, because Numba lets LLVM assume that signed integers never overflow."""
@@ -104,6 +113,10 @@ class Call:
         """One way to run the call gives the bits that numba.njit gives."""
         used = self.used_outputs()
         try:
+            if error := _raised_by(lambda: self.by_njit(used)):
+                if (got := _raised_by(lambda: self.into(used, **keywords))) != error:
+                    raise AssertionError(f"the errors differ: {got}, expected {error}")
+                return
             results = {"out=": (self.into(used, **keywords), self.by_njit(used))}
             if self.order == "C":  # the same compiled code serves outputs that the library allocates
                 results["allocated"] = self.allocating(**keywords), self.by_njit(self.zeros)

@@ -40,3 +40,10 @@ def first_above(values, limit):
         if value > limit:
             return i
     return -1
+
+
+@numba.njit
+def checked(value, limit):
+    if abs(value) == limit:
+        raise ValueError("at the limit")
+    return 2 * value

@@ -87,7 +87,18 @@ SCANS = [
     "_s = 0.0; _d = 1.0 - w % 3 | _s = {a} + _s * _d | ONE_f8[0] = _s + 0.0",
     "_s = 0.0 | if {test}:; > _s = 0.0; _s += {a}; ROW_f8[i] = _s + 0.0 |",
     "_s = 0.0; _u = 0.0 | _s += {raw}; _u += _s; ROW_f8[i] = _u |",
-    "_c = 0 | if {test}:; > ROW_f4[_c] = {a}; > _c += 1 | ONE_i8[0] = _c => row ROW_f4",
+    "_s = 0.0; _m = 0.0; _d = 0.0 | _s += {raw}; _m = max(_m, _s); _d = max(_d, _m - _s) | ONE_f8[0] = _d + 0.0",
+    "_c = 0; _u = 0; _v = 0 | _c += {test}; _u += _c * {j}; _v = max(_v, _u % 1000); ROW_i8[i] = _v |",
+    "_u = 1; _v = w | _u, _v = _u * {j} + _v, _u - {j}; ROW_i8[i] = _v | ONE_i8[0] = _u",
+    "_u = 0.0; _v = 1.0 | _t = {raw} - _v; _v = _u; _u = _t; ROW_f8[i] = _t + 0.0 | ONE_f8[0] = _v + 0.0",
+    "_u = 0.0; _v = 1.0 | if {test}:; > _u, _v = {raw} - _v, _u; ROW_f8[i] = _u + 0.0 |",
+    "_z = np.zeros(3) | _t = {raw} + _z[2]; for _j in range(2):; > _z[2 - _j] = _z[1 - _j]; _z[0] = _t"
+    "; ROW_f8[i] = _t + 0.0 |",
+    "_s = 0.0; _m = 0.0 | _s = max(0.0, _s + {a}); _m = max(_m, _s) | ONE_f8[0] = _m + 0.0",
+    "_s = {seed} | _s += {a}; if _s < 0:; > _s = 0.0; _s = min(_s, 4.0); ROW_f8[i] = _s + 0.0 |",
+    "_s = 0.0 | if _s > 0:; > _s += x[i]; else:; > _s = x[i]; ROW_f8[i] = _s + 0.0 |",
+    "_s = w | _s = min(max(_s + {j} - 6, -w), 30); if {test}:; > _s = {j}; ROW_i8[i] = _s | ONE_i8[0] = _s",
+    "_s = 0 | _s = max(0, _s + ({j} - 6) * 1537228672809129301) | ONE_i8[0] = _s",
 ]
 
 GROUPS = [
@@ -128,7 +139,79 @@ GROUPS = [
     "| BINS_i4[{label}] += 0.75 * {j} - 2 |",
 ]
 
+# Values that follow from the counter or from the iteration before, and stores at a count.
+CARRIED = [
+    "_j = 0 | if _j < n:; > ROW_f4[_j] = {a}; _j += 2 | ONE_i8[0] = _j => row ROW_f4",
+    "_j = n | _j -= 1; ROW_f4[_j] = {a} | => row ROW_f4",
+    "_j = -w | ROW_i8[i] = _j; _j += w; _j -= 1 | ONE_i8[0] = _j",
+    "_j = 0 | ROW_i8[i] = _j; _j += 1; if {test}:; > _j += 1 |",
+    "_j = 0; for _r in range(n // 4):; > for _q in range(4):; >> ROW_f4[_j] = x[_r] + _q; >> _j += 1",
+    "_u = 0.5; _v = {seed} | ROW_f8[i] = _u - _v; _v = _u; _u = {a} | ONE_f8[0] = _v",
+    "_v = 1.0 | ROW_f8[i] = _v; if {test}:; > _v = {a}; else:; > _v = {b} |",
+    "_v = 1.0 | ROW_f8[i] += _v; _v = ROW_f8[i] * 0 + {raw} |",
+    "_first = True; _s = 0.0 | _s = {raw} if _first else _s + {raw}; _first = False; ROW_f8[i] = _s + 0.0 |",
+    "_at = 0 | if abs(y[i]) >= abs(y[_at]):; > _at = i | ONE_i8[0] = _at",
+    "_at = -1 | if {test} and x[i] < x[_at]:; > _at = i; ROW_f4[i] = y[_at] |",
+    "_at = 0 | ROW_f4[i] = {raw}; if ROW_f4[i] > ROW_f4[_at]:; > _at = i | ONE_i8[0] = _at",
+    "_s = 0.0 | ROW_f4[i] = {raw}; _s += ROW_f4[i]; ROW_f8[i] = _s |",
+    "_c = 0 | if {test}:; > ROW_f4[_c] = {a}; > _c += 1 | ONE_i8[0] = _c => row ROW_f4",
+    "_c = -1 | if {test}:; > _c += 1; > ROW_i4[_c] = i; > ROW_f4[_c] = {a} | ONE_i8[0] = _c",
+    "_c = 0 | if {test}:; > if _c < 12:; >> BINS_f8[_c] = {a}; > _c += 1 | ONE_i8[0] = _c",
+    "_c = 0 | if {test}:; > BINS_i8[_c] = i; > _c += 1; > if _c == 12:; >> break | ONE_i8[0] = _c",
+    "_c = 0 | if {test}:; > ROW_f4[_c] = {a}; > _c += 1; elif {raw} > 2:; > ROW_f4[_c] = 9; > _c += 1 |",
+    "_c = -min(n, w) | if {test}:; > ROW_f4[_c] = {a}; > _c += 1 |",
+    "_c = 0 | ROW_f4[_c] = {a}; _c += {test} |",
+    "_c = 0 | ROW_f4[_c] = {a}; if {test}:; > _c += 1 |",
+    "_c = 0 | if {test} and _c + 1 < n:; > ROW_f4[_c] = {a}; > ROW_f4[_c + 1] = 7; > _c += 1 |",
+    "_c = 0 | if {test}:; > ROW_f4[_c] = {a}; > _c += 1; elif _c > 0 and {j} > 9:; > _c -= 1 |",
+]
+
+# Iterations that meet in an array at a fixed distance.
+DISTANCES = [
+    "ROW_f4[:] = y; for _i in range(n - 1):; > ROW_f4[_i] = ROW_f4[_i + 1] + x[_i] => row ROW_f4",
+    "ROW_f4[:] = x; for _i in range(n - 1, 0, -1):; > ROW_f4[_i] -= ROW_f4[_i - 1] => row ROW_f4",
+    "ROW_f4[:] = x; for _i in range(n - w):; > if y[_i] > 0:; >> ROW_f4[_i] = ROW_f4[_i + w] => row ROW_f4",
+    "ROW_f4[:] = x; for _i in range(1, n - 1):; > ROW_f4[_i] = ROW_f4[_i + 1] - ROW_f4[_i - 1] + 0.0",
+    "for _i in range(1, n - 1):; > ROW_f8[_i] = ROW_f4[_i - 1] + x[_i]; > ROW_f4[_i] = ROW_f8[_i + 1] * y[_i]",
+    "for _i in range(1, n):; > ROW_i8[_i] = ROW_i4[_i - 1] + k[_i]; > ROW_i4[_i] = ROW_i8[_i - 1] // 2",
+    "_s = 0; for _i in range(2, n):; > ROW_i8[_i] = ROW_i4[_i - 2] + _s; > _s += k[_i]; > if k[_i] > 3:"
+    "; >> ROW_i4[_i] = _s; ONE_i8[0] = _s",
+    "for _i in range(4, n):; > ROW_f8[_i] = ROW_f8[_i - 4] + x[_i]; ROW_f8[:] += 0.0",
+    "for _i in range(3, n):; > ROW_i8[_i] = ROW_i8[_i - 3] * 3 - ROW_i8[_i - 1] + k[_i]",
+    "for _i in range(9, n):; > ROW_f4[_i] = max(ROW_f4[_i - 9], x[_i]) - y[_i]",
+    "for _i in range(w, n):; > ROW_i8[_i] = ROW_i8[_i - w] + k[_i]",
+    "for _i in range(w - 3, n):; > if n > 3:; >> ROW_f8[_i] = ROW_f8[_i - 1] + x[_i]; ROW_f8[:] += 0.0",
+    "for _i in range(w, n):; > ROW_f8[_i] = ROW_f8[_i - 1] + x[_i] - x[_i - w]; ROW_f8[:] += 0.0",
+    "for _i in range(n // 20):; > ROW_f4[_i * (w - 2)] += x[_i] => row ROW_f4",
+    "for _i in range(n - 20):; > ROW_f4[_i + w - 4] = x[_i]; > ROW_f4[_i + w - 4] += 1 => row ROW_f4",
+    "| if i >= w:; > ROW_i8[i] = ROW_i8[i - w] + {j} |",
+]
+
 EXITS = [
+    "_at = -1 | if {test} and x[i] > 2:; > _at = i; > break | ONE_i8[0] = _at => large _at",
+    "_s = 0.0 | if {a} > 2.5:; > break; _s += {b} | ONE_f8[0] = _s => large _s",
+    "_s = 0.0 | _s += {b}; ROW_f4[i] = {a}; if y[i] == -3:; > break | ONE_f8[0] = _s",
+    "_c = 0 | _c += {test}; if _c > 3 * w:; > ONE_i8[0] = i; > break | ONE_i4[0] = _c",
+    "_m = -9.0 | if x[i] < _m - 5:; > break; _m = max(_m, x[i]) | ONE_f8[0] = _m",
+    "_s = 0.0 | _s += {a}; if _s > 9:; > break | ONE_f8[0] = _s",
+    "| ROW_f4[i] = {a}; if ROW_f4[i] > 2.5:; > break |",
+    "| if ROW_f4[i - 1] > 2.5:; > break; ROW_f4[i] = {a} |",
+    "| if k[i] == 11 and i > w:; > break; ROW_f8[i] = BINS_f8[k[i] + (i > w)] |",
+    "_at = n - 1; while _at >= 0 and not x[_at] > 2.5:; > _at -= 1; ONE_i8[0] = _at => large _at",
+    "_i = 0; _c = 0; while _i < n and _c < w:; > _c += y[_i] > 1; > _i += 1; ONE_i8[0] = _i; ONE_i4[0] = _c",
+    "_i = w; while _i + 1 < n:; > ROW_f4[_i] = x[_i + 1]; > _i += 3; ONE_i8[0] = _i => row ROW_f4",
+    "_i = 0; _j = n - 1; while _i < _j and x[_i] + x[_j] != 5:; > _i += 1; > _j -= 1; ONE_i8[0] = _i * _j",
+    "_i = -1; while _i != n - 1:; > _i += 1; > if k[_i] < 3:; >> continue; > ONE_i8[0] += k[_i]",
+    "_i = 0; while _i < n:; > ONE_i8[0] += _i; > _i += 1 + k[_i] % 2",
+    "if n > 0:; > ROW_f4[:] = x; > ROW_f4[-1] = 99; > _i = 0; > while not ROW_f4[_i] > 2.5:; >> _i += 1"
+    "; > ONE_i8[0] = _i",
+    "for _i in range(n):; > if x[_i] == 3:; >> break; else:; > _i = -5; ONE_i8[0] = _i",
+    "for _r in range(m):; > for _c in range(n):; >> if grid[_r, _c] == 3:; >>> ONE_i8[0] = _r * n + _c; >>> return",
+    "| assert not (x[i] == 3 and w > 14); ROW_f4[i] = {a} | => row ROW_f4",
+    "_s = 0.0 | if y[i] < -2.5 and w > 14:; > raise ValueError(i); _s += {a} | ONE_f8[0] = _s => large _s",
+    "_c = 0 | _c += {test}; if _c > 40 * w:; > raise ValueError(i, _c); if x[i] == 3 and w > 17:"
+    "; > raise KeyError(i) | ONE_i8[0] = _c",
+    "| ROW_f8[i] = checked({a}, 3 * w) |",
     "| if {test}:; > continue |",
     "_at = -1 | if x[i] == 3:; > _at = i; > break | ONE_i8[0] = _at => large _at",
     "| if y[i] < -2.5:; > ONE_i8[0] = i; > return |",
@@ -258,18 +341,23 @@ NEAR_MISSES = [
     "_m = -9.0; _c = 0 | if {a} > _m:; > _m = {a}; > _c += 1 | ONE_i8[0] = _c",
     "_m = -9.0; _at = 0 | if {a} >= _m:; > _at = i; if {a} > _m:; > _m = {a} | ONE_i8[0] = _at",
     "_u = 0.0; _v = 1.0 | _u, _v = _v + {a}, _u | ONE_f8[0] = _u - _v",
+    "_s = 0.0; _c = 0.0 | _v = {raw} / 3 - _c; _t = _s + _v; _c = (_t - _s) - _v; _s = _t | ONE_f8[0] = _s",
+    "_s = 0.0 | _s = max(0.0, {a} - _s) | ONE_f8[0] = _s",
+    "_s = 0.0 | _s += {a}; if _s < -1:; > _s = 0.0 | ONE_f8[0] = _s",
     "| BINS_f8[{label}] = {a} |",
     "| BINS_f8[{label}] = BINS_f8[0] + {raw} |",
     "| BINS_i8[{label}] += 1; ROW_i8[i] = BINS_i8[{label}] |",
 ]
 
-# Near misses and exits can make a whole loop serial, so they are drawn less often.
+# Near misses can make a whole loop serial, so they are drawn less often.
 FAMILIES = {
     "maps": (MAPS, 6),
     "folds": (FOLDS, 9),
     "scans": (SCANS, 3),
     "groups": (GROUPS, 2),
-    "exits": (EXITS, 1),
+    "exits": (EXITS, 3),
+    "carried": (CARRIED, 3),
+    "distances": (DISTANCES, 2),
     "arrays": (ARRAYS, 2),
     "nests": (NESTS, 2),
     "aliases": (ALIASES, 2),

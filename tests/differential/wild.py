@@ -95,6 +95,11 @@ RECURRENCES = [
     "_u = {seed}; _v = 0.0 | _t = {a} + 0.5 * _u + 0.25 * _v; _v = _u; _u = _t; ROW_f8[i] = _t |",
     "_u = {seed}; _v = {seed} | _u, _v = {gain} * _v + {a}, 0.5 * _u + 0.25 * _v | ONE_f8[0] = _u; ROW_f8[:] = _v",
     "_u = {seed}; _v = 1.0 | _u = 0.9 * _u + {a}; _v = {gain} * _v + _u; ROW_f8[i] = _v |",
+    "_s = {seed} | _s = max(_s + {a}, {b}); ROW_f8[i] = _s |",
+    "_s = {seed} | _s = min(_s + {a}, 1e20); if {test}:; > _s = {b} | ONE_f8[0] = _s",
+    "ROW_f8[:] = {seed}; for _i in range(4, n):; > ROW_f8[_i] = 0.5 * ROW_f8[_i - 4] + x[_i]",
+    "ROW_f8[:] = {seed}; for _i in range(w, n):; > ROW_f8[_i] = ROW_f8[_i - 1] * x[_i - w] + y[_i]",
+    "_z = np.zeros(2) | _t = {a} + _z[0]; _z[0] = 0.5 * _t + _z[1]; _z[1] = {gain} * _t / 4; ROW_f8[i] = _t |",
     "_s = {seed}; _c = 0 | if {test}:; > _c += 1; > _s = _s * (1 - 1 / _c) + {a} / _c | ONE_f8[0] = _s",
 ]
 
@@ -113,6 +118,20 @@ GROUPS = [
     "BINS_f8[:] = {seed} | if {test}:; > BINS_f8[{label}] += 1 |",
     "| if {test}:; > BINS_i8[{label}] = max(BINS_i8[{label}], i) |",
     "BINS_f8[:] = 1 | BINS_f8[{label}] += {a}; BINS_f8[{label} - 1] *= 0.5 |",  # no group-by
+]
+
+# The exact kinds, on data that they must not trip over, and searches beside values that are regrouped.
+SEARCHES = [
+    "_p = {seed} | if {a} > 1e30:; > break; _p *= {b} | ONE_f8[0] = _p",
+    "_s = {seed} | _s = {gain} * _s + {a}; ROW_f8[i] = _s; if {raw} == 0:; > break |",
+    "_s = 0.0 | if {a} == np.inf:; > raise ValueError(i); _s += {b} | ONE_f8[0] = _s",
+    "_p = 1.0 | _p *= {a}; if _p < 1e-20:; > ONE_i8[0] = i; > break |",
+    "_s = 0.0 | _s += {a}; if _s > 30:; > raise ValueError(i) | ONE_f8[0] = _s",
+    "_i = 0; _p = 1.0; while _i < n and x[_i] != 0:; > _p *= x[_i]; > _i += 1; ONE_f8[0] = _p; ONE_i8[0] = _i",
+    "_c = 0 | if {test}:; > ROW_f8[_c] = {a} * {b}; > _c += 1 | ONE_i8[0] = _c",
+    "_at = 0 | if x[i] > x[_at]:; > _at = i | ONE_i8[0] = _at",
+    "_v = {seed} | ROW_f8[i] = {a} * _v; _v = {b} |",
+    "ROW_f8[:] = y; for _i in range(n - 1):; > ROW_f8[_i] = ROW_f8[_i + 1] * x[_i]",
 ]
 
 # These are neither folds nor recurrences, so every bit must stay, and a difference of equal products is zero.
@@ -143,6 +162,7 @@ FAMILIES = {
     "products": (PRODUCTS, 4),
     "recurrences": (RECURRENCES, 5),
     "sums": (SUMS, 1),
+    "exits": (SEARCHES, 3),
     "groups": (GROUPS, 1),
     "unfused": (UNFUSED, 1),
     "nests": (NESTS, 1),
