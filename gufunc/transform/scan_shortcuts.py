@@ -39,7 +39,9 @@ class UnguardedScan(Scan):
 
     def finish(self) -> Body:
         last = op("imod", op("max", minus(self.split.loop.stop, plus(self.split.origin, 1)), 0), self.team.lanes)
-        return self.team.receive("shuffle_from", self.state, self.latest, plus(self.team.leader, last))
+        leader = self.memory.fresh("leader")
+        receive = self.team.receive("shuffle_from", self.state, self.latest, plus(leader, last))
+        return Assign(leader, self.team.leader), *receive
 
     def effects(self, resume: Body) -> Stmt:
         return self.split.effects((*resume, *self.trial(self.state)), self.idle(), self.keep(), past_end=True)
