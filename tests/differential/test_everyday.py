@@ -150,14 +150,14 @@ class Kinds(unittest.TestCase):
     def test_each_has_its_verdicts_and_is_right_on_awkward_rows(self):
         for kernel, (_, verdicts) in EXACT.items():
             with self.subTest(kernel.__name__):
-                call = call_of(kernel, awkward(301, 3001))
+                call = call_of(kernel, awkward(2 * ROWS, 3001))
                 call.expect(verdicts)
                 call.check()
 
     def test_what_is_exact_is_spread_under_strict_too(self):
         for kernel in backward_search, counting_while, positive_places, from_the_next:
             with self.subTest(kernel.__name__):
-                call_of(kernel, finite(301, 3001), strict=True).expect(EXACT[kernel][1])
+                call_of(kernel, finite(ROWS, 3001), strict=True).expect(EXACT[kernel][1])
 
     def test_the_error_is_that_of_the_first_iteration_of_the_lowest_row(self):
         def kernel(a, out):
@@ -181,8 +181,11 @@ class Kinds(unittest.TestCase):
         for kernel in *EXACT, holt:
             for shape in (301, 3001), (2, 500_003):
                 with self.subTest(kernel.__name__, shape=shape):
+                    call = call_of(kernel, finite(*shape))
                     with softgpu.count() as counts:
-                        call_of(kernel, finite(*shape)).check()
+                        got = call.allocating()
+                    for mine, expected in zip(got, call.by_njit(call.zeros)):
+                        call.same(mine, expected, "the result")
                     self.assertLess(counts.longest_thread, 15_000)
 
     @emulator_only

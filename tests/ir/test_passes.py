@@ -13,6 +13,7 @@ from gufunc.ir.ops import const
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.ir.verify import Malformed
 from gufunc.ir.walk import with_bodies
+from gufunc.transform.restructure import REWRITES
 from tests.backend.programs import loop, store
 from tests.schedule.planning import arranged
 from tests.support import ROOT, cpu_only, run_python
@@ -63,7 +64,8 @@ class Passes(unittest.TestCase):
         outputs = observed(lambda: arranged(kernels.running_sum, "n -> n"))
         self.assertEqual([outputs[0].dialect, outputs[-1].dialect], [Dialect.LOWERED, Dialect.CUDA])
         self.assertLessEqual({"structure", "simplify", "parallelise", "scan", "share"}, {each.name for each in outputs})
-        self.assertEqual([each.name for each in outputs if not each.pieces], [])
+        declined = {each.name.rpartition(".")[2] for each in outputs if not each.pieces}
+        self.assertLessEqual(declined, {rewrite.__name__ for rewrite in REWRITES})
 
     def test_the_kernels_that_fusion_composes_are_observed(self):
         outputs = observed(lambda: gufunc.fuse(lambda x: (x * 3).sum(-1)).explain(np.ones((5, 7))))

@@ -81,10 +81,11 @@ def simplified(*args, **keywords):
     return row
 
 
-def prepared(*args, within=None, **keywords):
+def prepared(*args, within=None, in_order=False, **keywords):
     """As a schedule gets it: it also has `verdicts`, a `builder` and its `memory`. `within` is for the CPU's tasks."""
     row = Row(*args, **keywords)
     kernel = prepare(row.kernel, row.call, row.values, Rounding.REGROUPED)
+    kernel = kernel.in_order if in_order else kernel
     row.builder = bind_operands(kernel, row.call, *[within] * (within is not None))
     row.body, row.verdicts, row.memory = kernel.body, kernel.verdicts, row.builder.memory
     row.buffers = row.memory.buffers

@@ -63,9 +63,9 @@ class LastValues(RewriteTest):
     def test_also_where_the_loop_does_not_run(self):
         def kernel(a, w, out):
             last = a[0]
-            for i in range(w, 6):
+            for i in range(max(w, 0), 6):
                 last = -a[i]
-                out[i] = last
+                out[i + 1] = last
             out[-1] = last
 
         self.gives("map", sink_last_values, kernel, "n - -> n", "f4 i8 f4")

@@ -16,7 +16,7 @@ class Pieces(PassTest):
         self.assertRegex(plain(guarded), r"a\[(\w+)\] if \1 >= 0 and \1 < n.size else")
 
     def test_the_users_integers_may_overflow(self):
-        self.assert_text(wrapping(polynomial(Var("w", INDEX)) * 2 - 1), "w *% 2 +% -1")
+        self.assert_text(wrapping(polynomial(Var("w", INDEX)) * 2 - 1), "w *% 2 -% 1")
 
     def test_a_duplicate_has_counters_of_its_own(self):
         row = simplified(total, "n -> -")

@@ -78,7 +78,7 @@ class Counted(RewriteTest):
         def kernel(a, out):
             i, end = 0, 2
             while i < end:
-                end = min(end + (a[i] > 0), len(a))
+                end = min(end + i % 2 * 3, len(a))
                 i += 1
             out[0] = i
 

@@ -48,4 +48,4 @@ class Partial(PassTest):
         for lanes, bins in (64, 12), (4, 10**6):
             row = marked(kernels.histogram, "n -> m", "i8 f8", m=bins)
             with self.assertRaisesRegex(Inapplicable, "private bins"):
-                partial(split_of(row, Team(lanes)), ())
+                partial(split_of(row, Team(lanes)))

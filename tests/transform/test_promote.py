@@ -53,12 +53,12 @@ class Promote(PassTest):
 
         expected = """
             if 1 < n.size:
-                out.k_1.previous = i8(0)
+                out.k_1.previous' = i8(0)
                 if True:
-                    out.k_1.previous = out[1 -% 1]
+                    out.k_1.previous' = out[1 -% 1]
                 for k_1 in range(1, n.size):
-                    out.k_1.previous = i8(i64(out.k_1.previous) +% 50 *% k[k_1])
-                    out[k_1] = out.k_1.previous
+                    out.k_1.previous' = i8(i64(out.k_1.previous') +% 50 *% k[k_1])
+                    out[k_1] = out.k_1.previous'
         """
         self.promotes(kernel, "n -> n", expected, "i8 i1")
 

@@ -23,18 +23,18 @@ class Shortcuts(PassTest):
         row = marked(define(RECURRENCE.format(start=start, step=step, after=after)), "n -> n", "i8 i8", rows=2, n=71)
         self.check_team(row, in_lanes(row, TEAM), TEAM)
         folds = [fold for fold in row.loop.folds if fold.scan]
-        return type(cheapest_scan(split_of(row, TEAM), folds, row.loop.body, folds[0].state if after else ()))
+        return type(cheapest_scan(split_of(row, TEAM), folds, row.loop.body))
 
-    def test_iterations_past_the_end_may_run_if_the_final_state_is_dead(self):
+    def test_iterations_past_the_end_may_run_and_do_not_reach_the_final_state(self):
         self.assertIs(self.form("s + k[i]"), UnguardedScan)
-        self.assertIs(self.form("s + k[i]", after="out[0] = s"), Scan)
+        self.assertIs(self.form("s + k[i]", after="out[0] = s"), UnguardedScan)
 
     def test_they_may_not_gather(self):
         self.assertIs(self.form("s + k[k[i]]"), Scan)
 
     def test_one_gain_serves_all_iterations_also_from_a_later_start(self):
         self.assertIs(self.form("3 * s + k[i]"), UniformGainScan)
-        self.assertIs(self.form("3 * s + k[i]", start=2), UniformGainScan)
+        self.assertIs(self.form("3 * s + k[i]", start=2, after="out[0] = s"), UniformGainScan)
 
     def test_a_gain_that_follows_the_data_or_the_counter_does_not(self):
         self.assertIs(self.form("(2 * k[i] + 1) * s + 1"), UnguardedScan)

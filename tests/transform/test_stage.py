@@ -47,7 +47,7 @@ class InTiles(PassTest):
                     break
                 out[0] = i
 
-        self.assertEqual(self.staged(kernel, "n -> -", n=68), [["32", "33"]])
+        self.assertEqual(self.staged(kernel, "n -> -", n=68, in_order=True), [["32", "33"]])
         self.assertTrue(walk.breaks(next(walk.loops(self.body[2:-1])).body))
 
     def test_nothing_is_staged_for_one_element_of_a_row_or_without_room(self):

@@ -48,6 +48,7 @@ class Structure(PassTest):
         expected = """
             return.left = False
             for k in range(n.size):
+                return.left = False
                 for k_1 in range(k):
                     if a[k] == a[k_1]:
                         return.left = True
