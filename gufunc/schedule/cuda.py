@@ -37,7 +37,7 @@ _ACROSS_COST = 192  # the same across rows, where a chunk is one thread and has 
 _FEWEST_CHUNKS = 3
 _LIGHT_ITERATION = 40  # instructions
 _MOST_BINS = 16  # for each lane: with more, shared memory would limit the threads on a multiprocessor
-_MERGE_STEP = 2  # the cost of scanning a chunk's total, in iterations
+_MERGE_STEP = 2  # the cost of scanning a chunk's total, in iterations, unless it has more gains to multiply
 # One lane that runs a serial loop idles the others, and requests a sector for each element. Where such loops are this
 # much of a row's work, and there are some rows to share the sectors of a warp's tiles, a thread for each row is better.
 _MOST_WAITING, _FEWEST_STAGED = 0.25, 4
@@ -179,7 +179,7 @@ class CudaChooser(Chooser):
         shared, chunked = self.estimator.shared(lanes), Schedule(Kind.CHUNKS, min(_BLOCK, self._most_lanes))
         if stageable and self.rows >= _FEWEST_STAGED and shared.waiting > _MOST_WAITING * alone:
             return
-        long = shared.cost > _LONGEST_CHAIN * (1 + self._levels(chunked))
+        long = shared.cost > _LONGEST_CHAIN * (1 + levels(self._folds(chunked)))
         if long and self.rows * lanes < self.busy and self._gains_from_chunks(chunked):
             yield chunked
         while lanes > WARP and lanes * shared.waiting > alone:
@@ -192,10 +192,8 @@ class CudaChooser(Chooser):
         kernel = self.kernel.in_order
         return Estimator(kernel, bind_operands(kernel, self.call).memory, self.values, self.machine).alone()
 
-    def _levels(self, schedule: Schedule) -> int:
-        return levels(
-            fold for counter in self._estimate(schedule).depths for fold in self.kernel.verdicts[counter].folds
-        )
+    def _folds(self, schedule: Schedule) -> list[Fold]:
+        return [fold for counter in self._estimate(schedule).depths for fold in self.kernel.verdicts[counter].folds]
 
     def _gains_from_tiles(self) -> bool:
         found = next(iter(self._nests.values()))
@@ -256,8 +254,10 @@ class CudaChooser(Chooser):
         wanted = min(each, max(each / _CHUNK_ITERATIONS, by_cost))
         work = max(each, self._estimate(schedule).cost / _LIGHT_ITERATION)  # in iterations that only update a bin
         wanted = min(wanted, work / max(1, 2 * self._bins(schedule.lanes)))  # a chunk clears and merges every bin
-        if self._levels(schedule):  # one team scans the chunks' totals, which should take no longer than a chunk does
-            wanted = min(wanted, math.sqrt(self._outermost_trips(schedule) / _MERGE_STEP), each / MOST_SCAN_STEPS)
+        if scans := [fold for fold in self._folds(schedule) if fold.scan]:
+            # One team scans the chunks' totals, which should take no longer than a chunk does.
+            step = max(_MERGE_STEP, sum(len(fold.gains) for fold in scans))
+            wanted = min(wanted, math.sqrt(self._outermost_trips(schedule) / step), each / MOST_SCAN_STEPS)
         filling = 4 * self.busy / (self.rows * schedule.lanes)
         return max(_FEWEST_CHUNKS, round(min(wanted, filling)))
 

@@ -172,7 +172,7 @@ class Kinds(unittest.TestCase):
 
         rows = finite(ROWS, 5001)
         rows[:4] = 1
-        agree(kernel, NUMBER, rows, out="i8", verdicts="scan fold")
+        agree(kernel, NUMBER, rows, out="i8", verdicts="fold fold")
 
     @emulator_only
     def test_no_thread_runs_long(self):
