@@ -1,7 +1,7 @@
 """Gives lazy arrays NumPy's shared memory, on top of values that never change.
 
-An array and its views share a `Storage`, which holds the latest value of the whole array. A view is read by making it
-anew from that value. It is written by undoing its moves one by one, which gives the whole array's next value.
+An array and its views share a `SharedValue`, which holds the latest value of the whole array. A view is read by making
+it anew from that value. It is written by undoing its moves one by one, which gives the whole array's next value.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ _clock = itertools.count()
 
 
 @dataclass(eq=False)
-class Storage:
+class SharedValue:
     value: Step
     first_write: float = math.inf  # by `_clock`
     last_read: float = -math.inf
@@ -70,7 +70,7 @@ class Move(NamedTuple):
 class Alias:
     """An array, or a view of one."""
 
-    storage: Storage
+    storage: SharedValue
     strides: Strides
     path: list[Step]  # the storage's value when it was last read here, and what each move made of it
     moves: tuple[Move, ...] = ()
@@ -113,7 +113,7 @@ class Alias:
 
 def owner(value: Step, layout: Strides | None = None, scalar: bool = False) -> Alias:
     """An array with memory of its own, in C order unless `layout` is given."""
-    return Alias(Storage(value), strides.in_order(value.node) if layout is None else layout, [value], scalar=scalar)
+    return Alias(SharedValue(value), strides.in_order(value.node) if layout is None else layout, [value], scalar=scalar)
 
 
 def call(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> list[Alias]:

@@ -34,7 +34,7 @@ class Dialect(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Output:
+class PassResult:
     """What one run of a pass returned."""
 
     name: str  # of the pass: its module, and its function if that has another name
@@ -44,7 +44,7 @@ class Output:
     changed: bool
 
 
-observers: list[Callable[[Output], None]] = []
+observers: list[Callable[[PassResult], None]] = []
 _running: ContextVar[object] = ContextVar("the innermost pass", default=None)
 
 
@@ -65,7 +65,7 @@ def compiler_pass(dialect: Dialect) -> Callable[[Callable[P, T]], Callable[P, T]
                 _running.reset(token)
             pieces, given = tuple(_code_in(result)), (*args, *keywords.values())
             changed = not any(pieces == (each,) for each in given if isinstance(each, tuple))
-            output = Output(name, dialect, pieces, _buffers_in((result, *given)), changed)
+            output = PassResult(name, dialect, pieces, _buffers_in((result, *given)), changed)
             for observer in observers:
                 observer(output)
             return result
@@ -98,7 +98,7 @@ def _buffers_in(values: Iterable[Any]) -> Mapping[str, Buffer] | None:
     return None
 
 
-def _dump(wanted: list[str], output: Output) -> None:
+def _dump(wanted: list[str], output: PassResult) -> None:
     from gufunc.ir.text import text
 
     if wanted == ["1"] or set(wanted) & {output.name, *output.name.split(".")}:

@@ -27,7 +27,7 @@ from gufunc.ir.nodes import (
     Space,
     Var,
 )
-from gufunc.ir.passes import Code, Dialect, Output
+from gufunc.ir.passes import Code, Dialect, PassResult
 from gufunc.ir.signatures import misuse
 from gufunc.ir.text import text
 from gufunc.ir.uniformity import Divergent, require_convergence
@@ -71,7 +71,7 @@ def verify(code: Code, dialect: Dialect, buffers: Mapping[str, Buffer] | None = 
         verifier.whole(code)
 
 
-def verify_output(output: Output) -> None:
+def verify_output(output: PassResult) -> None:
     """An observer for `passes.observers`."""
     try:
         for code in output.pieces:

@@ -179,7 +179,7 @@ class CudaChooser(Chooser):
         shared, chunked = self.estimator.shared(lanes), Schedule(Kind.CHUNKS, min(_BLOCK, self._most_lanes))
         if stageable and self.rows >= _FEWEST_STAGED and shared.waiting > _MOST_WAITING * alone:
             return
-        long = shared.cost > _LONGEST_CHAIN * (1 + levels(self._folds(chunked)))
+        long = shared.cost > _LONGEST_CHAIN * (1 + levels(self._folds(chunked.lanes)))
         if long and self.rows * lanes < self.busy and self._gains_from_chunks(chunked):
             yield chunked
         while lanes > WARP and lanes * shared.waiting > alone:
@@ -191,9 +191,6 @@ class CudaChooser(Chooser):
     def _in_order_cost(self) -> float:
         kernel = self.kernel.in_order
         return Estimator(kernel, bind_operands(kernel, self.call).memory, self.values, self.machine).alone()
-
-    def _folds(self, schedule: Schedule) -> list[Fold]:
-        return [fold for counter in self._estimate(schedule).depths for fold in self.kernel.verdicts[counter].folds]
 
     def _gains_from_tiles(self) -> bool:
         found = next(iter(self._nests.values()))
@@ -254,7 +251,7 @@ class CudaChooser(Chooser):
         wanted = min(each, max(each / _CHUNK_ITERATIONS, by_cost))
         work = max(each, self._estimate(schedule).cost / _LIGHT_ITERATION)  # in iterations that only update a bin
         wanted = min(wanted, work / max(1, 2 * self._bins(schedule.lanes)))  # a chunk clears and merges every bin
-        if scans := [fold for fold in self._folds(schedule) if fold.scan]:
+        if scans := [fold for fold in self._folds(schedule.lanes) if fold.scan]:
             # One team scans the chunks' totals, which should take no longer than a chunk does.
             step = max(_MERGE_STEP, sum(len(fold.gains) for fold in scans))
             wanted = min(wanted, math.sqrt(self._outermost_trips(schedule) / step), each / MOST_SCAN_STEPS)

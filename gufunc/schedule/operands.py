@@ -10,7 +10,7 @@ from gufunc.schedule.classes import CallClass
 from gufunc.schedule.prepare import PreparedKernel
 from gufunc.transform.bind import ROW, ROWS, SLOT, SLOTS, TOP, ProgramBuilder
 from gufunc.transform.cut import CHUNK, CHUNKS
-from gufunc.transform.memory import Memory, View
+from gufunc.transform.memory import Addressing, Memory
 from gufunc.transform.streams import MOST_ELEMENTS
 from gufunc.transform.tasks import RUN_ROWS, SPAN, TASK_RUNS
 
@@ -36,7 +36,7 @@ def bind_operands(kernel: PreparedKernel, call: CallClass, within: Expr = const(
         spacing = operand.loop_strides[0] if even else None
         memory.declare(
             buffer,
-            View(
+            Addressing(
                 buffer.name,
                 plus(offset, times(within, operand.loop_strides[-1])),
                 operand.core_strides,

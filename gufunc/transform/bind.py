@@ -28,7 +28,7 @@ from gufunc.ir.nodes import (
 from gufunc.ir.ops import BLOCK, const, op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.cut import CHUNK
-from gufunc.transform.memory import WARP, WIDEST, Inapplicable, Memory, View, dense_strides, volume
+from gufunc.transform.memory import WARP, WIDEST, Addressing, Inapplicable, Memory, dense_strides, volume
 from gufunc.transform.simplify import reduced, tidy
 from gufunc.transform.streams import MOST_ELEMENTS
 from gufunc.transform.team import TEAM_INDEX, Team
@@ -160,13 +160,13 @@ def place_scratch(
         if interleaved:
             offset = plus(times(op("idiv", slot, WARP), times(room, WARP)), op("imod", slot, WARP))
             view, count = (
-                View(buffer.name, offset, dense_strides(shape, WARP), False),
+                Addressing(buffer.name, offset, dense_strides(shape, WARP), False),
                 times(ceil_div(slots, WARP), WARP),
             )
         else:
             if memory.facts.multiple(room) % MOST_ELEMENTS and shape:
                 room = times(ceil_div(room, MOST_ELEMENTS), MOST_ELEMENTS)
-            view = View(buffer.name, times(slot, room), dense_strides(shape))
+            view = Addressing(buffer.name, times(slot, room), dense_strides(shape))
         memory.declare(buffer, view)
         sizes[buffer.name] = times(room, count)
     return sizes

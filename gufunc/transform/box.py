@@ -10,7 +10,7 @@ from gufunc.ir.affine import Polynomial, minus, plus, polynomial, times
 from gufunc.ir.nodes import Body, Buffer, Copy, Expr, For, If, Load, Space, Stmt, Var
 from gufunc.ir.ops import TRUE, all_of, const, op
 from gufunc.transform.bind import ROWS, TOP
-from gufunc.transform.memory import WARP, WIDEST, Memory, View, dense_strides, put, unrolled
+from gufunc.transform.memory import WARP, WIDEST, Addressing, Memory, dense_strides, put, unrolled
 from gufunc.transform.streams import MOST_ELEMENTS
 from gufunc.transform.team import Team
 
@@ -47,7 +47,7 @@ class Box:
         view = memory.views[buffer.name]
         assert view.spacing
         self.rows = f"{buffer.name}.rows"
-        across = View(view.base, times(TOP, view.spacing), (view.spacing, *view.strides), view.aligned)
+        across = Addressing(view.base, times(TOP, view.spacing), (view.spacing, *view.strides), view.aligned)
         memory.declare(replace(buffer, name=self.rows, shape=(const(WARP), *buffer.shape)), across)
 
     def redirect(self, body: Body, corner: Expr, only: Load | None = None) -> Body:

@@ -24,7 +24,7 @@ class Inapplicable(Exception):
 
 
 @dataclass(frozen=True)
-class View:
+class Addressing:
     """How indices become an offset in the flat buffer `base`."""
 
     base: str
@@ -66,15 +66,15 @@ class Memory:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
         self.buffers: dict[str, Buffer] = {}
-        self.views: dict[str, View] = {}
+        self.views: dict[str, Addressing] = {}
         self._numbers = itertools.count()
 
     def fresh(self, stem: str, dtype: np.dtype = INDEX) -> Var:
         return Var(f"{stem}.{next(self._numbers)}", dtype)
 
-    def declare(self, buffer: Buffer, view: View | None = None) -> None:
+    def declare(self, buffer: Buffer, view: Addressing | None = None) -> None:
         self.buffers[buffer.name] = buffer
-        self.views[buffer.name] = view or View(buffer.name, const(0), dense_strides(buffer.shape))
+        self.views[buffer.name] = view or Addressing(buffer.name, const(0), dense_strides(buffer.shape))
 
     def allocate(self, stem: str, dtype: np.dtype, space: Space, *shape: Expr | int) -> str:
         """A new buffer. `bind` later gives a shared or scratch one to each team."""

@@ -40,7 +40,7 @@ def version(loop: For, context: Context) -> Body | None:
 
 def _needs(uses: list[Access], cursor: Cursor | None, loop: For) -> list[Expr]:
     """Tests at the loop's start that keep every index of `uses` from wrapping. There are none if that does not tell."""
-    tests = []
+    tests: list[Expr] = []
     for use in uses:
         for dimension, index in enumerate(use.element.index):
             if cursor and cursor.dimension == dimension:

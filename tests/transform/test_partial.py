@@ -45,7 +45,11 @@ class Partial(PassTest):
         self.check_team(row, in_lanes(row, Team(4)), Team(4))
 
     def test_float_bins_must_be_bounded_and_stay_within_a_warp(self):
+        def weighted(labels, out):
+            for label in labels:
+                out[label] += 0.5
+
         for lanes, bins in (64, 12), (4, 10**6):
-            row = marked(kernels.histogram, "n -> m", "i8 f8", m=bins)
+            row = marked(weighted, "n -> m", "i8 f8", m=bins)
             with self.assertRaisesRegex(Inapplicable, "private bins"):
                 partial(split_of(row, Team(lanes)))
