@@ -15,8 +15,9 @@ _ARITHMETIC = ops.ARITHMETIC | ops.MATH
 _IN_FLOAT64 = "float64 arithmetic on float32 data"
 
 
-def notes(kernel: PreparedKernel) -> tuple[str, ...]:
-    return tuple(dict.fromkeys([*_verdicts(kernel), *_double_precision(kernel)]))
+def notes(kernel: PreparedKernel, cuda: bool) -> tuple[str, ...]:
+    caveats = () if cuda else _in_order_on_the_cpu(kernel)
+    return tuple(dict.fromkeys([*_verdicts(kernel), *caveats, *_double_precision(kernel)]))
 
 
 def condensed(full: tuple[str, ...]) -> list[str]:
@@ -71,6 +72,11 @@ def _summary(verdicts: list[Verdict | None]) -> str:
         return ", ".join(kinds)
     by_choice = any(verdict and verdict.advice == DROP_STRICT for verdict in verdicts)
     return f"serial\n  to spread it, {DROP_STRICT}" if by_choice else "serial"
+
+
+def _in_order_on_the_cpu(kernel: PreparedKernel) -> Iterator[str]:
+    if kernel.original or any(verdict.kind in ("scan", "group-by") for verdict in kernel.verdicts.values()):
+        yield "a GPU spreads these loops as judged; the CPU spreads only those that are maps or folds as written"
 
 
 def _double_precision(kernel: PreparedKernel) -> Iterator[str]:
