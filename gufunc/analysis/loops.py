@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from gufunc.analysis.accesses import accesses, read_back
 from gufunc.analysis.bins import bin_cells, binned, fits_bins
-from gufunc.analysis.compaction import cursors
 from gufunc.analysis.compensation import cancelling
 from gufunc.analysis.extremes import as_branches
 from gufunc.analysis.flow import Flow, sites
@@ -106,7 +105,7 @@ def _parallel(loop: For, live: set[Var], buffers: Mapping[str, Buffer], facts: F
         if match.multiplies:
             guard_product(match, hazard)
     _refuse_compensation(matches, body)
-    _refuse_inexact_cursors(loop, matches, flow)
+    _refuse_inexact_counts(loop, matches, flow)
     _mark_search(matches, live, loop.body)
     if hazardous := [match for match in matches if match.hazardous]:
         _refuse_redo(loop, hazardous, flow, bool(cells))
@@ -189,16 +188,21 @@ def _level(match: Match, matches: list[Match], room: int) -> int:
     return max((_level(other, matches, room - 1) + 1 for other in below), default=0)
 
 
+def _inexact(matches: list[Match]) -> set[Var]:
+    return {var for match in matches if match.fold.inexact for var in match.fold.state}
+
+
 def _refuse_compensation(matches: list[Match], body: Body) -> None:
-    running = [var for match in matches if match.fold.inexact and match.fold.scan for var in match.fold.state]
+    running = _inexact([match for match in matches if match.fold.scan])
     if running and (statement := cancelling(body, running)):
         advice = "use a plain sum in float64, if that is accurate enough"
         raise Serial("it measures its own rounding errors, which regrouping would move", statement.line, advice)
 
 
-def _refuse_inexact_cursors(loop: For, matches: list[Match], flow: Flow) -> None:
+def _refuse_inexact_counts(loop: For, matches: list[Match], flow: Flow) -> None:
     """Two passes over a row might count differently, and so leave gaps or store twice."""
-    sources = flow.sources(cursor.variable for cursor in cursors(loop.body).values())
+    places = (statement.index for statement in walk.statements(loop.body) if isinstance(statement, Store))
+    sources = flow.sources(flow.of(*(index for place in places for index in place)) - _inexact(matches))
     for match in matches:
         if match.fold.inexact and sources & set(match.fold.state):
             advice = "keep the running value in an array, and pick from that in a second loop"

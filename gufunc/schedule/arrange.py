@@ -55,7 +55,8 @@ def arrange(
         program = chooser.program(schedule)
     except Inapplicable as reason:
         raise ValueError(f"{kernel.name}: the schedule '{schedule}' does not apply to this call: {reason}") from None
-    return Arrangement(program, chooser.parameters(schedule), schedule, _overwritten(chooser), notes(chooser.prepared, machine.cuda))
+    remarks = notes(chooser.prepared, machine.cuda)
+    return Arrangement(program, chooser.parameters(schedule), schedule, _overwritten(chooser), remarks)
 
 
 def candidates(
