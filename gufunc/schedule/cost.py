@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from gufunc.analysis.accesses import by_buffer
+from gufunc.analysis.bounds import host_guess
 from gufunc.ir import walk
 from gufunc.ir.affine import polynomial
 from gufunc.ir.evaluate import evaluate
@@ -93,8 +94,8 @@ class Estimator:
         return int(evaluate(expression, self._values)) if known else None
 
     def _guess(self, bound: Expr) -> int:
-        """With each variable at its first value, as a search's result is at the end of its range."""
-        return self.value(walk.substitute(bound, self._first_values)) or 0
+        """With each variable at its first value, as a search's result is at the end of its range, or else at 0."""
+        return self.value(walk.substitute(bound, self._first_values)) or self.value(host_guess(bound)) or 0
 
     @functools.cached_property
     def _first_values(self) -> dict[Var, Expr]:

@@ -274,6 +274,8 @@ NESTS = [
     "| _s = 0.0; for _j in range(min(w, i + 1)):; > _s += x[i - _j]; ROW_f8[i] = _s |",
     "| _s = {a}; for _j in range(max(0, i - w), min(n, i + 3)):; > _s = max(_s, y[_j]); ROW_f4[i] = _s | => row ROW_f4",
     "| for _j in range(min(n, 9)):; > if 0 <= i + _j - 4 < n:; >> ROW_f8[i] += y[_j] * x[i + _j - 4] |",
+    "for _c in range(n - w + 1):; > ROW_f8[_c] = x[_c : _c + w].astype(np.float64).sum() + 0.0",
+    "for _c in range(w - 1, n):; > for _j in range(w):; >> ROW_f8[_c] -= x[_c - _j]",
     "TURNED_f4[:] = grid.T",
     "for _r in range(m):; > _t = {seed}; > for _c in range(1, n):; >> TURNED_f8[_c, _r] += grid[_r, _c - 1] - _t",
     "_k = 0; for _r in range(min(n, 300) - 1):; > for _c in range(_r + 1, min(n, 300)):; >> if x[_c] > x[_r]:"
@@ -289,7 +291,7 @@ NESTS = [
     "_t = 0.0; for _r in range(m):; > for _c in range(n):; >> ROW_f8[_c] += _t; >> _t = grid[_r, _c]",
     "for _r in range(m):; > for _c in range(n):; >> if grid[_r, _c] > 2:; >>> break; >> ROW_f8[_c] += grid[_r, _c]",
     "| _s = {raw}; for _j in range(1, min(5, i + 1)):; > _s = max(_s, ROW_f4[i - _j]); ROW_f4[i] = _s - 1 |",
-    "for _r in range(m):; > for _q in range(m):; >> GRID_f8[_q, _r] = GRID_f8[_r, _q] + 1",
+    "for _r in range(m):; > for _q in range(m):; >> GRID_f8[_q, _r] = GRID_f8[_r, _q] + len(grid)",
     "_k = 0; for _r in range(min(n, 300)):; > for _c in range(_r):; >> _k += x[_c] > x[_r]; > ROW_i8[_r] = _k",
 ]
 

@@ -79,6 +79,8 @@ class Windows(PassTest):
                 row = lowered(kernel_of("x, w, out", source), "n - -> n", "f4 i8 f4", rows=3, n=19)
                 x, _, out = row.operands()
                 self.check_schedule(row, STRIPS, [x, np.array([4, 1, 30]), out])
+                found = arranged(kernel_of("x, w, out", source), "n - -> n", dtypes="f4 i8 f4")
+                self.assertEqual(found.schedule.kind, Kind.TILES)
 
     def test_a_map_that_starts_at_a_scalar(self):
         source = "for i in range(max(w, 0), len(x)):; > for k in range(len(h)):; >> if i >= k:; >>> out[i] += x[i - k]"
