@@ -10,11 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.arrays import libraries
-from gufunc.buffers import protocol
-from gufunc.buffers.exchange import viewed
-from gufunc.buffers.operand import NUMBERS, WEAK, describe, is_array, is_plain
-from gufunc.calls import masked
+from gufunc.buffers.operand import NUMBERS, WEAK, describe
 from gufunc.calls.call import packed
 from gufunc.calls.carriers import memory_order
 from gufunc.calls.keywords import boolean
@@ -23,6 +19,7 @@ from gufunc.fusion.aliases import Alias
 from gufunc.fusion.executable import source_node
 from gufunc.fusion.graph import Node
 from gufunc.fusion.prepared import Prepared, planned
+from gufunc.fusion.sources import plain_view, snapshot
 from gufunc.fusion.trace import Step
 from gufunc.ufunc import GeneralizedUFunc
 
@@ -220,15 +217,15 @@ def lazy(array: Any) -> LazyArray:
     """`array` as the source of a computation. It is read when a result is computed, and never changed."""
     if isinstance(array, LazyArray):
         return array.copy()
-    if isinstance(array, Trap):
-        return _source(array._value)
     if isinstance(array, list | tuple | range) or type(array) in NUMBERS:
         return _source(np.array(array))
-    result = _source(array)
-    if trace.is_tracing() and (is_array(array) or isinstance(array, np.ndarray)):
+    original = array._value if isinstance(array, Trap) else array
+    result = _source(original)
+    trace.observed().operands.append((original, result._alias.storage))
+    if trace.is_tracing() and original is array:
         # The function may go on to change the array before the trace runs.
-        step = result._alias.read()
-        step.array = array.copy(order="K")
+        step = result._alias.path[0]
+        step.array = snapshot(array)
         trace.observed().snapshots.append((step, array))
     return result
 
@@ -250,18 +247,6 @@ def prepare(*results: Any, target: str = "auto") -> Prepared:
 
 def wrap(alias: Alias) -> LazyArray:
     return LazyNumber(alias) if alias.operand.weak else LazyArray(alias)
-
-
-def plain_view(array: Any) -> Any:
-    if is_plain(array):
-        return array
-    # A class that takes over ufuncs has rules of its own, for units, labels or nulls, which fusion would drop.
-    offers_memory = any(hasattr(type(array), name) for name in ("__dlpack__", "__cuda_array_interface__"))
-    has_rules = protocol.overriders([array]) and (isinstance(array, np.ndarray) or not offers_memory)
-    if has_rules or masked.is_masked_array(array) or libraries.library_of(array) not in (None, "torch"):
-        raise TypeError(f"a {type(array).__name__} cannot be part of a fused computation; pass a plain array")
-    with viewed("lazy", (array,), (), None) as (views, _):
-        return views[0].array
 
 
 def _operand(value: Any) -> Any:

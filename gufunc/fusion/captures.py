@@ -6,7 +6,6 @@ only shallowly, so the caller's objects are never touched. What leads to one and
 
 from __future__ import annotations
 
-import array
 import collections
 import contextlib
 import dis
@@ -32,6 +31,7 @@ import numpy as np
 
 from gufunc.frontend.capture import is_library
 from gufunc.fusion.array import LazyArray, Trap
+from gufunc.fusion.sources import BUFFERS
 from gufunc.ufunc import GeneralizedUFunc
 
 MOST_OBJECTS = 20_000  # a search of this many takes a fraction of a second
@@ -39,7 +39,6 @@ MOST_OBJECTS = 20_000  # a search of this many takes a fraction of a second
 _NUMBERS = (int, float, complex, np.generic)
 _DESCRIPTORS = (GetSetDescriptorType, MemberDescriptorType)  # they refer to their class
 _LEAVES = (*_NUMBERS, *_DESCRIPTORS, str, bytes, type(None), np.dtype, np.ufunc, CodeType, LazyArray, GeneralizedUFunc)
-_BUFFERS = (bytearray, memoryview, array.array)
 _ARRAY_PROTOCOLS = ("__array__", "__dlpack__", "__cuda_array_interface__")
 _CONTAINERS = (list, dict, collections.OrderedDict, collections.defaultdict)
 _CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__new__"})
@@ -360,7 +359,7 @@ def _assign(space: Any, name: Any, value: Any) -> None:
 
 
 def _is_array(value: Any) -> bool:
-    return isinstance(value, _BUFFERS) or any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS)
+    return isinstance(value, BUFFERS) or any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS)
 
 
 def _is_still_no_array(found: Any, number: Any) -> bool:

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from gufunc.buffers.operand import NUMBERS, describe, fingerprint, is_array, is_device_array, is_plain
+from gufunc.buffers.operand import NUMBERS, describe, fingerprint, is_plain
 from gufunc.calls.keywords import boolean
-from gufunc.calls.overlap import overlap
-from gufunc.fusion.array import LazyArray, plain_view
+from gufunc.fusion.array import LazyArray
 from gufunc.fusion.executable import Executable, Interpreter
 from gufunc.fusion.prepared import executable_for, remember, run_on
+from gufunc.fusion.sources import plain_view, share_memory
 from gufunc.fusion.trace import Placeholder, hashable, replaced
-from gufunc.fusion.tracing import Traced, is_an_array, trace_for_one_call, trace_for_reuse
+from gufunc.fusion.tracing import Reach, Traced, is_an_array, trace_for_one_call, trace_for_reuse
 from gufunc.options import Options
 from gufunc.wrapping import adopt, metadata
 
@@ -28,7 +28,7 @@ class Fused:
     def __init__(self, function: Callable[..., Any], target: str) -> None:
         self._function, self._target = function, target
         self._name = getattr(function, "__name__", type(function).__name__)
-        self._traces: dict[Hashable, Traced | None] = {}  # None where each call needs its own
+        self._traces: dict[Hashable, Traced | Reach] = {}
         self._calls: dict[Hashable, tuple[Traced, Executable | Interpreter]] = {}
         self.__wrapped__ = function
         adopt(self, metadata(function))
@@ -86,23 +86,24 @@ class Fused:
             ) from None
         exact = key, *((each.shape, each.strides) for each in operands)
         call = self._name, self._function, pattern, operands
-        for known in (self._traces.get(each, False) for each in (key, exact)):
-            if known is None:
-                return trace_for_one_call(*call)
-            if isinstance(known, Traced) and known.is_current():
-                return known
-        traced = trace_for_reuse(*call)
-        result = traced or trace_for_one_call(*call)
-        remember(self._traces, exact if traced and traced.observed.depends_on_layout else key, traced)
-        return result
+        known = self._traces.get(key)
+        if not isinstance(known, Reach):
+            for traced in known, self._traces.get(exact):
+                if isinstance(traced, Traced) and traced.is_current():
+                    return traced
+            if traced := trace_for_reuse(*call):
+                remember(self._traces, exact if traced.observed.depends_on_layout else key, traced)
+                return traced
+        reach = known if isinstance(known, Reach) and known.is_current() else Reach.of(self._function, pattern)
+        traced = trace_for_one_call(*call, arrays, reach)
+        remember(self._traces, key, reach)
+        return traced
 
     def _refuse_hazards(self, traced: Traced, arrays: list[Any]) -> None:
         """The trace takes its sources to be apart, so a write to one does not show in another."""
         sources = arrays + traced.captured
-        for pair in traced.hazards:
-            written, read = (plain_view(sources[position]) for position in pair)
-            comparable = is_array(written) and is_array(read) and is_device_array(written) == is_device_array(read)
-            if comparable and overlap(written, read):
+        for written, read in traced.hazards:
+            if share_memory(sources[written], sources[read]):
                 raise ValueError(
                     f"{self._name} writes to an array, and then reads another that shares its memory; "
                     "pass separate arrays, or take the one from the other inside the function"

@@ -105,6 +105,7 @@ class Observed:
     writes: bool = False
     trapped: bool = False  # it read an array's contents, or used a `Trap`
     snapshots: list[tuple[Step, Any]] = field(default_factory=list)  # each source that is a copy, and its original
+    operands: list[tuple[Any, Any]] = field(default_factory=list)  # each array that it made lazy, and its storage
 
     @property
     def depends_on_layout(self) -> bool:

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gufunc.buffers.memory import to_host
 from gufunc.buffers.operand import Operand, is_array
 from gufunc.fusion import aliases
 from gufunc.fusion.aliases import Alias
 from gufunc.fusion.array import LazyArray, Trap, lazy, wrap
 from gufunc.fusion.captures import Captures, Guard, Substitution
 from gufunc.fusion.executable import source_node
+from gufunc.fusion.sources import contents, share_memory
 from gufunc.fusion.trace import Observed, Placeholder, Step, Trace, linearise, observing, replaced
 
 
@@ -23,13 +23,29 @@ class Traced(NamedTuple):
     arrays: list[Any]  # the sources that are no arguments
     returned: Any  # with a placeholder for each result
     observed: Observed
-    captured: list[Any]  # the arrays that the function can reach
+    captured: list[Any]  # the other arrays that the function can reach or has used
     # Positions among the arguments and then `captured`: the function writes to the first, and later reads the second.
     hazards: list[tuple[int, int]]
+    written: list[int]  # the positions of those that it writes to
     guards: Sequence[Guard] | None = None  # None if the trace is good for one call only
 
     def is_current(self) -> bool:
         return self.guards is not None and all(map(Guard.holds, self.guards))
+
+
+class Reach(NamedTuple):
+    """The arrays that a function captures, where each call needs a trace of its own."""
+
+    arrays: list[Any]
+    guards: Sequence[Guard]
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], pattern: Any) -> Reach:
+        captures = Captures((function, pattern))
+        return cls(list(captures.arrays.values()), captures.guards())
+
+    def is_current(self) -> bool:
+        return all(map(Guard.holds, self.guards))
 
 
 def trace_for_reuse(
@@ -63,9 +79,26 @@ def trace_for_reuse(
     return traced._replace(guards=captures.guards()) if settled else traced
 
 
-def trace_for_one_call(name: str, function: Callable[..., Any], pattern: Any, operands: Sequence[Operand]) -> Traced:
-    """Whatever the function computes from captured arrays alone, their own library computes now."""
-    return _trace(name, function, pattern, operands, [], keeps_arrays=False)
+def trace_for_one_call(
+    name: str,
+    function: Callable[..., Any],
+    pattern: Any,
+    operands: Sequence[Operand],
+    arguments: Sequence[Any],
+    reach: Reach,
+) -> Traced:
+    """Whatever the function computes from captured arrays alone, their own library computes now.
+
+    The trace does not see when those are read or written, so an argument that shares their memory must not change.
+    """
+    shared = {k: contents(each) for k, each in enumerate(arguments) if any(share_memory(each, c) for c in reach.arrays)}
+    traced = _trace(name, function, pattern, operands, [], keeps_arrays=False)
+    if any(k in traced.written or contents(arguments[k]) != before for k, before in shared.items()):
+        raise ValueError(
+            f"{name} captures an array and is given another that shares its memory, and it writes to one of them; "
+            "pass a copy"
+        )
+    return traced
 
 
 def is_an_array(value: Any) -> bool:
@@ -97,11 +130,19 @@ def _trace(
         returned = replaced(function(*args, **keywords), object, take)
     if not results:
         raise TypeError(f"{name} must return an array, or several; a fused function cannot change its arguments")
-    for step, array in observed.snapshots if keeps_arrays else ():
-        if to_host(step.array).tobytes() == to_host(array).tobytes():
-            step.array = array  # so that later calls read it as it is then
+    for step, array in observed.snapshots:
+        # Later calls then read the array as it is at that time, and the results belong to its library.
+        if (keeps_arrays or type(step.array) is not type(array)) and contents(step.array) == contents(array):
+            step.array = array
+    others = [*((array, alias.storage) for array, alias in captured), *observed.operands]
     observed.snapshots.clear()
-    storages = list(enumerate(alias.storage for alias in (*sources, *(alias for _, alias in captured))))
-    written = [(j, storage.first_write) for j, storage in storages if storage.is_written]
-    hazards = [(j, k) for j, time in written for k, other in storages if j != k and time < other.last_read]
-    return Traced(*linearise(results, arguments), returned, observed, [array for array, _ in captured], hazards)
+    observed.operands.clear()
+    storages = [*(alias.storage for alias in sources), *(storage for _, storage in others)]
+    written = [j for j in range(len(sources) + len(captured)) if storages[j].is_written]
+    hazards = [
+        (j, k)
+        for j in written
+        for k, read in enumerate(storages)
+        if j != k and storages[j].first_write < read.last_read
+    ]
+    return Traced(*linearise(results, arguments), returned, observed, [array for array, _ in others], hazards, written)

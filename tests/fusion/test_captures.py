@@ -189,6 +189,37 @@ class WithoutCompiling(unittest.TestCase):
         assert_same(fuse(function)(self.x), expected)
         assert_same(total, np.ones((3, 3)))
 
+    def test_an_argument_may_overlap_a_captured_array_if_neither_changes(self):
+        w = np.ones(3)
+
+        def writes_the_argument(x):
+            x += 1
+            return x + np.sort(w)
+
+        def writes_the_captured(x):
+            doubled = x * 2
+            w[:] = np.sort(w) + 1
+            return doubled
+
+        assert_same(fuse(lambda x: x + np.sort(w))(w), w * 2)
+        for function, expected in (writes_the_argument, 3.0), (writes_the_captured, 2.0):
+            fused = fuse(function)
+            for _ in range(2):
+                w = np.ones(3)
+                assert_same(fused(w.copy()), np.full(3, expected))
+                with self.assertRaisesRegex(ValueError, "shares its memory"):
+                    fused(w[::-1])
+
+    @needs("torch")
+    def test_a_write_to_an_argument_that_is_also_a_captured_tensor_is_refused(self):
+        import torch
+
+        w = torch.ones(3)
+        fused = fuse(lambda x: x.__iadd__(1) + w)
+        self.assertEqual(fused(w.clone()).tolist(), [3, 3, 3])
+        with self.assertRaisesRegex(ValueError, "shares its memory"):
+            fused(w)
+
     def test_random_numbers_are_drawn_at_every_call(self):
         generator, twin = np.random.default_rng(1), np.random.default_rng(1)
         fused = fuse(lambda x: x + generator.normal(size=3))

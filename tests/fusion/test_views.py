@@ -1,5 +1,6 @@
 """Lazy arrays share memory exactly where NumPy's do."""
 
+import array
 import copy
 import itertools
 import unittest
@@ -8,7 +9,7 @@ import numpy as np
 
 import gufunc
 from tests.fusion.support import assert_same, negate, numbers, put, row_sum
-from tests.support import build, cpu_only
+from tests.support import build, cpu_only, needs
 
 MAYBE_VIEWS = [
     *(lambda y: y[1], lambda y: y[1, 2, 3], lambda y: y[1, 2, 3, ...], lambda y: y[::-1, None, 1:], lambda y: y.T),
@@ -28,6 +29,16 @@ MAYBE_VIEWS = [
 def count_down(left, step, out):
     left[0] -= step[0]
     out[0] = left[0]
+
+
+def changing_its_own(make):
+    def function(a):
+        weights = make([1.0, 1.0, 1.0])
+        first = a * weights
+        weights[0] = 5
+        return first, a * weights
+
+    return function
 
 
 class Compiled(unittest.TestCase):
@@ -88,13 +99,16 @@ class WithoutCompiling(unittest.TestCase):
         self.agree(function, np.arange(1, 5))
 
     def test_an_array_of_the_functions_own_may_change_between_uses(self):
-        def function(a):
-            weights = np.ones(3)
-            first = a * weights
-            weights[0] = 5
-            return first, a * weights
+        for make in np.array, lambda values: array.array("d", values):
+            self.agree(changing_its_own(make), numbers(3), numbers(3, seed=1))
 
-        self.agree(function, numbers(3), numbers(3, seed=1))
+    @needs("torch")
+    def test_so_may_a_tensor(self):
+        import torch
+
+        fused = gufunc.fuse(changing_its_own(torch.tensor), target="python")
+        for _ in range(2):
+            self.assertEqual([each.tolist() for each in fused(torch.ones(3))], [[1, 1, 1], [5, 1, 1]])
 
     def test_a_write_that_could_not_be_followed_is_refused(self):
         def write_then_read(a, b):
