@@ -177,7 +177,7 @@ def _chunk_of(loop: For, grain: int, memory: Memory) -> tuple[Body, For]:
     memory.facts = memory.facts.given(begin, 0, multiple=grain)
     length = op("max", minus(loop.stop, first), 0)
     bounds = Assign(share, times(ceil_div(length, times(CHUNKS, grain)), grain)), Assign(begin, times(CHUNK, share))
-    start = plus(first, begin) if first == loop.start else op("max", loop.start, begin)
+    start = plus(first, begin) if first == loop.start else op("max", loop.start, plus(first, begin))
     return bounds, replace(loop, start=start, stop=op("min", loop.stop, plus(first, begin, share)))
 
 

@@ -39,6 +39,13 @@ class Cut(PassTest):
     def test_a_scan_first_finds_where_each_chunk_starts(self):
         self.assertEqual(self.phases(kernels.running_sum, "n -> n", rows=2), "wide single wide")
 
+    def test_chunks_do_not_overlap_where_the_start_is_a_maximum(self):
+        def kernel(a, out):
+            for i in range(max(1, len(a) // 2), len(a)):
+                out[0] += a[i]
+
+        self.assertEqual(self.phases(kernel, "n -> -", "i8 i8", rows=2), "single wide single")
+
     def test_each_chunk_has_its_own_bins(self):
         self.assertEqual(self.phases(kernels.histogram, "n -> m", "i8 f8", rows=1, m=12), "wide wide")
 
