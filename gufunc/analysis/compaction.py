@@ -53,7 +53,7 @@ def _lead(body: Body, buffer: str, dimension: int, count: Var) -> int | None:
                 if not 0 < step <= _LONGEST_STEP:
                     raise _Unpaired
                 counted += step
-            elif count in walk.assigned((statement,)):
+            elif count in walk.assigned((statement,)) or walk.breaks((statement,)):
                 yield places, counted
                 places, counted = [], 0
                 for inner in walk.bodies(statement):

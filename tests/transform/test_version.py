@@ -62,5 +62,15 @@ class Version(RewriteTest):
                 if x > 0:
                     count -= 1
 
+        def skipped(a, out):
+            count = 0
+            for i in range(a.shape[0]):
+                for x in a[i]:
+                    out[count] = x
+                    if x > 0:
+                        break
+                    count += 1
+
+        self.refuses(version, skipped, "mn -> p")
         self.refuses(version, standing)
         self.refuses(version, falling)
