@@ -41,7 +41,10 @@ def wrapping(value: Operand) -> Expr:
 
 def duplicate(body: Body, role: str) -> Body:
     """`body` with counters of its own, so that it can stand beside the original."""
-    return walk.rename(body, {loop.counter: derived(loop.counter, role) for loop in walk.loops(body)})
+    counters = {loop.counter for loop in walk.loops(body)}
+    while any(derived(counter, role) in counters for counter in counters):  # an inner loop has such a copy already
+        role += ".again"
+    return walk.rename(body, {counter: derived(counter, role) for counter in counters})
 
 
 def named_for(loop: For, role: str, variables: Iterable[Var]) -> dict[Var, Var]:

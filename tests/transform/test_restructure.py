@@ -42,6 +42,17 @@ class Restructure(PassTest):
 
         self.gives("serial map", kernel, "n - -> n", "f4 i8 f4")
 
+    def test_a_versioned_loop_inside_another(self):
+        def kernel(a, w, out, first):
+            for i in range(w - 4, a.shape[0]):
+                first[i] = first[i - 1] + a[i, 0]
+                for j in range(w - 6, a.shape[1]):
+                    out[i, j] = out[i, j - 1] + a[i, j]
+
+        row = prepared(kernel, "mn - -> mn m", "f4 i8 f4 f4")
+        self.check(row, row.body)
+        self.assertEqual(len(row.verdicts), len(list(walk.loops(row.body))))
+
     def test_a_loop_that_stays_serial_stays_as_it_is(self):
         def kernel(a, out):
             j, s = 0, 0.0
