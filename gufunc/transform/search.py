@@ -80,10 +80,10 @@ def _is_exact(loop: For, hit: Var, context: Context) -> bool:
     witnesses = [hit]
 
     def witnessed(arm: Body) -> Body:
-        effects = (statement for statement in arm if isinstance(statement, Effect))
-        shown = [Assign(Var(f"{hit.name}.{arg.dtype}", arg.dtype), arg) for effect in effects for arg in effect.args]
+        args = (arg for statement in arm if isinstance(statement, Effect) for arg in statement.args)
+        shown = [Assign(Var(f"{hit.name}.{k}", arg.dtype), arg) for k, arg in enumerate(args, len(witnesses))]
         witnesses.extend(assignment.var for assignment in shown)
-        kept = (statement for statement in arm if isinstance(statement, Assign) and shown)
+        kept = (statement for statement in arm if shown and not walk.breaks((statement,)))
         return *kept, *shown, Assign(hit, op("min", hit, loop.counter))
 
     body = _without_exits(loop.body, witnessed)

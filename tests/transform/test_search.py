@@ -59,7 +59,7 @@ class Search(RewriteTest):
             for x in a:
                 out[0] += x
                 if x > 2:
-                    raise ValueError(out[0])
+                    raise ValueError(out[0], x)
 
         self.refuses(split_search, exit, "n -> -")
         self.refuses(split_search, message, "n -> -")
