@@ -22,6 +22,7 @@ from gufunc.transform.context import Context
 from gufunc.transform.counted import count_while
 from gufunc.transform.distribute import distribute, load_ahead, strip_mine
 from gufunc.transform.forward import forward_stores
+from gufunc.transform.gates import count_past_limit, flag_first
 from gufunc.transform.hoist import hoist_loads
 from gufunc.transform.promote import promote_in_loops
 from gufunc.transform.search import split_search
@@ -39,6 +40,8 @@ REWRITES: tuple[Rewrite, ...] = (
     carry_gathered,
     split_search,
     sink_last_values,
+    count_past_limit,
+    flag_first,
     version,
     distribute,
     load_ahead,

@@ -164,6 +164,14 @@ CARRIED = [
     "_c = 0 | ROW_f4[_c] = {a}; if {test}:; > _c += 1 |",
     "_c = 0 | if {test} and _c + 1 < n:; > ROW_f4[_c] = {a}; > ROW_f4[_c + 1] = 7; > _c += 1 |",
     "_c = 0 | if {test}:; > ROW_f4[_c] = {a}; > _c += 1; elif _c > 0 and {j} > 9:; > _c -= 1 |",
+    "_c = 0 | if {test} and _c < 12:; > BINS_f8[_c] = {a}; > _c += 1 | ONE_i8[0] = _c",
+    "_c = w - 4 | if _c < 5:; > if {test}:; >> _c += 1; >> BINS_i8[_c] = i | ONE_i8[0] = _c",
+    "_c = 0 | if _c < w and {test}:; > _c += 1; > ROW_i8[i] = _c | ONE_i8[0] = _c",
+    "_c = 0 | if {test} and _c < i // 4:; > ROW_f4[_c] = {a}; > _c += 1 | ONE_i8[0] = _c",
+    "_at = -1 | if {test} and _at == -1:; > _at = i - 3 | ONE_i8[0] = _at",
+    "_done = w > 9; _v = 0.5 | if not _done:; > if {test}:; >> _done = True; >> _v = {a} | ONE_f8[0] = _v",
+    "_v = -1.0 | if _v < 2:; > _v = {a}; > ROW_i8[i] = 7; ROW_f8[i] = _v |",
+    "_at = -1 | if _at < 0 and {test}:; > _at = i; if {j} > 9:; > _at = -1 | ONE_i8[0] = _at",
 ]
 
 # Iterations that meet in an array at a fixed distance.
