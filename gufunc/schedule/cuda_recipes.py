@@ -24,6 +24,7 @@ from gufunc.transform.memory import WARP, Inapplicable
 from gufunc.transform.pairs import in_pair_tiles
 from gufunc.transform.parallelise import parallelise
 from gufunc.transform.recompute import recompute
+from gufunc.transform.search import stop_searches
 from gufunc.transform.share import is_parallel, share
 from gufunc.transform.split import MOST_SCAN_STEPS
 from gufunc.transform.stage import in_registers, in_tiles
@@ -43,7 +44,7 @@ def build(
 ) -> Program:
     """`depths` is as `parallelise` takes it, with 0 for a nest that the schedule's own transformation takes."""
     shared = {counter: depth for counter, depth in depths if depth}
-    body = parallelise(kernel.body, shared, kernel.verdicts)
+    body = stop_searches(parallelise(kernel.body, shared, kernel.verdicts), kernel.verdicts)
     builder = bind_operands(kernel, call)
     if schedule.lanes > 1 and any(fold.scan for counter in shared for fold in kernel.verdicts[counter].folds):
         builder = replace(builder, resident=RESIDENT_IN_SCANS)

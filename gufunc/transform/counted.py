@@ -1,4 +1,4 @@
-"""Turns a `while` loop that steps a counter towards a bound into a `For`."""
+"""Turns tests of a counter into bounds: a `while` that counts into a `For`, and a `break` into an earlier stop."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from gufunc.analysis.accesses import accesses
 from gufunc.analysis.evolution import always_breaks, in_first_values, strides, values_after
 from gufunc.ir import walk
 from gufunc.ir.affine import Polynomial, polynomial
-from gufunc.ir.nodes import BOOL, INDEX, Assign, Body, Expr, For, If, Op, Stmt, Var, While
+from gufunc.ir.nodes import BOOL, INDEX, Assign, Body, Break, Expr, For, If, Op, Stmt, Var, While
 from gufunc.ir.ops import FALSE, TRUE, const, op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.context import Context, duplicate, wrapping
@@ -27,6 +27,22 @@ def count_while(loop: While, counter: Var, context: Context) -> Body | None:
     counting = For(counter, const(0), bound, body, line=loop.line)
     rest = replace(loop, body=duplicate(loop.body, f"{counter.name}.rest"), rare=True)
     return Assign(left, FALSE), Assign(bound, trips), counting, If(op("not", left), (rest,))
+
+
+@compiler_pass(Dialect.PREPARED)
+def clip_stop(loop: For, context: Context) -> Body | None:
+    """For a body that begins as `if k > i: break` does."""
+    match loop.body:
+        case (If(Op("lt" | "le" | "gt" | "ge", sides) as test, (Break(),), orelse), *rest) if sides[0].dtype == INDEX:
+            (margin,) = _margins(test, False)
+        case _:
+            return None
+    stop, facts = wrapping(margin + loop.counter + 1), context.facts.inside(loop)
+    if walk.loads(*sides) or walk.variables(stop) & walk.assigned((loop,)):
+        return None
+    if not all(map(facts.never_wraps, (stop, *sides))):
+        return None
+    return (replace(loop, stop=op("min", loop.stop, stop), body=(*orelse, *rest)),)
 
 
 def _trips(body: Body, context: Context) -> Expr | None:

@@ -19,7 +19,7 @@ from gufunc.ir.nodes import INDEX, Assign, Body, Buffer, For, If, Stmt, Var, Whi
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.carried import carry_gathered, close_inductions, recompute_previous, sink_last_values
 from gufunc.transform.context import Context
-from gufunc.transform.counted import count_while
+from gufunc.transform.counted import clip_stop, count_while
 from gufunc.transform.distribute import distribute, load_ahead, strip_mine
 from gufunc.transform.forward import forward_stores
 from gufunc.transform.gates import count_past_limit, flag_first
@@ -35,6 +35,7 @@ Rewrite = Callable[[For, Context], Body | None]
 REWRITES: tuple[Rewrite, ...] = (
     unroll_state,
     close_inductions,
+    clip_stop,
     forward_stores,
     recompute_previous,
     carry_gathered,

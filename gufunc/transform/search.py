@@ -6,13 +6,13 @@ iteration that it finds then runs as written, with its exit or its error.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from gufunc.analysis.accesses import accesses, read_back
 from gufunc.analysis.dependence import conflicts
 from gufunc.analysis.liveness import computing
-from gufunc.analysis.loops import judge_loop
+from gufunc.analysis.loops import Verdict, judge_loop
 from gufunc.ir import walk
 from gufunc.ir.nodes import INDEX, Assign, Body, Break, Effect, For, If, Raise, Stmt, Var, While
 from gufunc.ir.ops import op
@@ -44,6 +44,20 @@ def split_search(loop: For, context: Context) -> Body | None:
     counters = {inner.counter for inner in walk.loops(loop.body)}
     first = {var: copy for var, copy in ahead.items() if var not in counters}
     return Assign(hit, loop.stop), *copied(first), *search, *after
+
+
+@compiler_pass(Dialect.MARKED)
+def stop_searches(body: Body, verdicts: Mapping[Var, Verdict]) -> Body:
+    """A search that the schedule leaves to one thread, as inside another parallel loop, breaks at its hit again."""
+    hits = {counter: fold.state[0] for counter, verdict in verdicts.items() for fold in verdict.folds if fold.stops}
+
+    def stopping(statement: Stmt) -> Body:
+        if not isinstance(statement, For) or statement.folds is not None or statement.counter not in hits:
+            return (statement,)
+        leave = If(op("le", hits[statement.counter], statement.counter), (Break(),))
+        return (replace(statement, body=(*statement.body, leave)),)
+
+    return walk.rewrite_statements(body, stopping)
 
 
 def _live(copies: dict[Var, Var], context: Context) -> dict[Var, Var]:

@@ -59,6 +59,8 @@ def find_nest(loop: For, verdicts: Mapping[Var, Verdict], memory: Memory) -> Nes
     place = next((k for k, statement in enumerate(body) if isinstance(statement, For)), None)
     if place is None or not isinstance(source := body[place], For) or walk.breaks(source.body):
         return None
+    if verdicts[source.counter].kind == "search":  # a tile would run it to its end
+        return None
     # Cells past the edge run the inner loop too, on what they find, so it must be harmless.
     if any(isinstance(statement, Store | For | While) for statement in walk.statements(source.body)):
         return None

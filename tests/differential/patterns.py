@@ -219,6 +219,9 @@ EXITS = [
     "_s = 0.0 | if y[i] < -2.5 and w > 14:; > raise ValueError(i); _s += {a} | ONE_f8[0] = _s => large _s",
     "_c = 0 | _c += {test}; if _c > 40 * w:; > raise ValueError(i, _c); if x[i] == 3 and w > 17:"
     "; > raise KeyError(i) | ONE_i8[0] = _c",
+    "| for _j in range(7):; > if _j > i:; >> break; > ROW_f8[i] += x[i - _j] |",
+    "| if i >= 5 * w:; > break; ROW_f4[i] = {a} |",
+    "| for _j in range(i, min(n, i + 40)):; > if y[_j] > y[i]:; >> ROW_i8[i] = _j; >> break |",
     "| ROW_f8[i] = checked({a}, 3 * w) |",
     "| if {test}:; > continue |",
     "_at = -1 | if x[i] == 3:; > _at = i; > break | ONE_i8[0] = _at => large _at",

@@ -27,12 +27,12 @@ class Recurrences(unittest.TestCase):
 
         agree(kernel, "(n),(n)->(),()", INEXACT, finite(5, 100), out="f4 f4", verdicts="serial")
 
-    def test_welford_mean_and_spread(self):
+    def test_a_mean_whose_step_is_rounded(self):
         def kernel(a, out, spread):
             mean = squares = 0.0
             for i in range(len(a)):
                 delta = a[i] - mean
-                mean += delta / (i + 1)
+                mean += np.rint(64 * delta / (i + 1)) / 64
                 squares += np.floor(16 * delta * (a[i] - mean))
             out[0] = mean
             spread[0] = squares

@@ -143,7 +143,7 @@ class Speculation(unittest.TestCase):
         a = finite(ROWS, 100)
         a[range(ROWS), range(0, 9 * ROWS, 9)] = 7
         a[:, 95:] = 9
-        agree(kernel, "(n)->(n)", a, out="f4", verdicts="serial")
+        agree(kernel, "(n)->(n)", a, out="f4", verdicts="search map")
 
 
 class Indices(unittest.TestCase):

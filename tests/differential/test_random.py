@@ -4,7 +4,7 @@ import os
 import unittest
 from unittest import mock
 
-from gufunc.analysis import loops
+from gufunc.analysis import bins, loops
 from tests.support import cpu_only, cuda_only
 
 try:
@@ -38,16 +38,16 @@ class RandomKernels(unittest.TestCase):
 class Sensitivity(unittest.TestCase):
     """With one check of legality switched off, random kernels soon give wrong results."""
 
-    def caught(self, check, *families):
-        with mock.patch.object(loops, check, return_value={}), self.assertRaisesRegex(AssertionError, "differ"):
+    def caught(self, module, check, *families):
+        with mock.patch.object(module, check, return_value={}), self.assertRaisesRegex(AssertionError, "differ"):
             for seed in range(5):
                 search(Case.check, seed, families, shrink=False)
 
     def test_iterations_that_meet_in_an_element(self):
-        self.caught("conflicts", "near-misses", "groups")
+        self.caught(bins, "conflicts", "near-misses", "groups")
 
     def test_a_loop_that_ends_early(self):
-        self.caught("_refuse_effects", "exits")
+        self.caught(loops, "_refuse_effects", "exits")
 
     def test_a_fold_whose_running_value_is_used(self):
-        self.caught("_mark_scans", "scans")
+        self.caught(loops, "_mark_scans", "scans")

@@ -2,7 +2,7 @@
 
 from gufunc.ir import walk
 from gufunc.ir.nodes import INDEX, Var
-from gufunc.transform.counted import count_while
+from gufunc.transform.counted import clip_stop, count_while
 from tests.transform.rewrites import RewriteTest
 from tests.transform.support import plain
 
@@ -83,3 +83,33 @@ class Counted(RewriteTest):
             out[0] = i
 
         self.refuses(counted, kernel)
+
+
+class Clipped(RewriteTest):
+    def test_a_break_on_the_counter(self):
+        def kernel(a, out):
+            for i in range(len(a)):
+                for k in range(5):
+                    if i - k < 0:
+                        break
+                    out[i] = max(out[i], a[i - k])
+
+        row, body = self.rewritten(clip_stop, kernel, which=1)
+        self.check(row, body)
+        self.assertEqual([plain(loop.stop) for loop in walk.loops(body)], ["n.size", "min(5, k +% 1)"])
+
+    def test_a_test_that_may_overflow_or_that_turns_false_again(self):
+        def overflows(a, w, out):
+            for i in range(len(a)):
+                if i + w > 9:
+                    break
+                out[i] = a[i]
+
+        def falls(a, w, out):
+            for i in range(len(a)):
+                if i < w:
+                    break
+                out[i] = a[i]
+
+        for kernel in overflows, falls:
+            self.refuses(clip_stop, kernel, "n - -> n", "f4 i8 f4")

@@ -1,7 +1,9 @@
 """Loops that may break or raise. The interpreter fails on any load out of bounds."""
 
-from gufunc.transform.search import split_search
+from gufunc.ir import walk
+from gufunc.transform.search import split_search, stop_searches
 from tests.transform.rewrites import RewriteTest
+from tests.transform.support import marked
 
 
 class Search(RewriteTest):
@@ -95,3 +97,16 @@ class Search(RewriteTest):
                     break
 
         self.refuses(split_search, kernel, "- -> -", "i8 i8")
+
+    def test_a_search_inside_a_spread_loop_still_ends_at_its_hit(self):
+        def next_greater(a, out):
+            for i in range(len(a)):
+                for j in range(i, len(a)):
+                    if a[j] > a[i]:
+                        out[i] = j
+                        break
+
+        row = marked(next_greater, "n -> n")
+        body = stop_searches(row.body, row.verdicts)
+        self.check(row, body)
+        self.assertTrue(all(walk.breaks(loop.body) for loop in walk.loops(body) if loop.folds is None))
