@@ -1,20 +1,20 @@
 """Finds the arrays that a function can reach on its own, and makes a copy of the function that sees others instead.
 
-The search follows globals, closures, defaults, attributes and containers. Only what leads to an array is copied, and
-only shallowly, so the caller's objects are never touched. What leads to one and cannot be copied becomes a `Trap`.
+The search follows globals, closures, defaults, attributes and containers. What leads to an array, or to a variable that
+the code assigns, is copied, and only shallowly. If it cannot be copied, it becomes a `Trap`.
 """
 
 from __future__ import annotations
 
 import collections
 import contextlib
-import dis
 import functools
 import gc
+import itertools
 import operator
 import sys
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import (
     CellType,
     CodeType,
@@ -31,23 +31,21 @@ import numpy as np
 
 from gufunc.frontend.capture import is_library
 from gufunc.fusion.array import LazyArray, Trap
+from gufunc.fusion.bytecode import DRAWS, REFLECTION, TYPE_TESTS, mentions
 from gufunc.fusion.sources import BUFFERS
+from gufunc.fusion.trace import instances
 from gufunc.ufunc import GeneralizedUFunc
 
 MOST_OBJECTS = 20_000  # a search of this many takes a fraction of a second
+MOST_WATCHED = 32  # entries of a container without arrays; a longer one is taken for a table of constants
 
 _NUMBERS = (int, float, complex, np.generic)
 _DESCRIPTORS = (GetSetDescriptorType, MemberDescriptorType)  # they refer to their class
-_LEAVES = (*_NUMBERS, *_DESCRIPTORS, str, bytes, type(None), np.dtype, np.ufunc, CodeType, LazyArray, GeneralizedUFunc)
+_LEAVES = (*_NUMBERS, *_DESCRIPTORS, str, bytes, type(None), np.dtype, np.ufunc, CodeType, GeneralizedUFunc)
 _ARRAY_PROTOCOLS = ("__array__", "__dlpack__", "__cuda_array_interface__")
 _CONTAINERS = (list, dict, collections.OrderedDict, collections.defaultdict)
 _CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__new__"})
 _BOOKKEEPING = frozenset({"__repr__", "__str__", "__eq__", "__hash__", "__getstate__", "__setstate__", "__reduce__"})
-
-# Code with one of these names may read attributes that it does not name.
-_REFLECTION = frozenset({"getattr", "attrgetter", "methodcaller", "vars", "__dict__", "globals", "eval", "exec"})
-# Code with one of these may treat a lazy array otherwise than the array that it stands for.
-_TYPE_TESTS = frozenset({"isinstance", "hasattr", "isscalar", "is_tensor", "except"})
 
 
 class Guard(NamedTuple):
@@ -70,27 +68,33 @@ class Captures:
     def __init__(self, root: Any) -> None:
         self.root = root
         self.names: set[str] = set()  # all that the code in reach mentions
+        self._stores: set[str] = set()  # and those of them that it assigns
         known = -1
         while known < len(self.names):  # a name can lead to a method, and so to more names
             known = len(self.names)
             self._search()
         self.arrays = {key: value for key, value in self._objects.items() if _is_array(value)}
-        self._holders = self._leading_to(self.arrays)
+        # A trace that is given up must leave no count behind, since the function then runs again.
+        self._holders = self._leading_to([*self.arrays, *self._assigned()] if self.arrays else [])
 
     @property
     def can_be_replaced(self) -> bool:
         """Whether a copy of the root, with lazy arrays in place of the arrays, does what the root does."""
-        draws = "random" in self.names or any(map(_is_generator, self._objects.values()))
-        tests_types = self.arrays and not _TYPE_TESTS.isdisjoint(self.names)
+        draws = not DRAWS.isdisjoint(self.names) or any(map(_is_generator, self._objects.values()))
+        tests_types = self.arrays and not TYPE_TESTS.isdisjoint(self.names)
         return not (len(self._objects) > MOST_OBJECTS or draws or tests_types)
 
-    def guards(self) -> list[Guard]:
-        """They hold while the same arrays are in the same places, and none has replaced a None or a number."""
-        guards = []
+    def guards(self, constants: Iterable[Any]) -> list[Guard]:
+        """They hold while the same arrays are in the same places, and none has come to a place that the code may read.
+
+        `constants` are containers that nobody changes.
+        """
+        guards, unchanging = [], set(map(id, constants))
         for key, value in self._objects.items():
+            is_watched = type(value) in _CONTAINERS and len(value) <= MOST_WATCHED and key not in unchanging
             for space, name, held in self._places.get(key, ()):
                 is_read = name in self.names or type(space) is CellType
-                if id(held) in self._holders or (is_read and held is None):
+                if id(held) in self._holders or isinstance(held, LazyArray) or (is_read and held is None):
                     guards.append(Guard(_reader(space, name), held))
                 elif is_read and isinstance(held, _NUMBERS):
                     guards.append(Guard(_reader(space, name), held, _is_still_no_array))
@@ -99,10 +103,37 @@ class Captures:
                 guards.append(Guard(functools.partial(getattr, value, name), default, same))
             if key in self._holders and type(value) in _CONTAINERS:
                 guards.append(Guard(value.__len__, len(value), operator.eq))
+            if is_watched:
+                guards.append(Guard(functools.partial(_count_arrays, value), _count_arrays(value), operator.eq))
+            elif isinstance(value, LazyArray):
+                storage = value._alias.storage
+                guards.append(Guard(functools.partial(getattr, storage, "value"), storage.value))
             elif isinstance(value, np.ndarray):
                 layout = functools.partial(operator.attrgetter("shape", "strides", "dtype"), value)
                 guards.append(Guard(layout, layout(), operator.eq))
         return guards
+
+    def take_back_lazy_arrays(self) -> bool:
+        """Removes those that the function stored in an object that was not copied. Tells whether there were any."""
+        found = False
+        for key, value in self._objects.items():
+            if key not in self._holders and (type(value) in (*_CONTAINERS, SimpleNamespace) or _is_plain_object(value)):
+                before = {name: held for _, name, held in self._places.get(key, ())}
+                for name, now in reversed(_entries(value).items()):
+                    if now is not before.get(name) and instances(now, LazyArray):
+                        found = True
+                        _assign(value, name, before[name]) if name in before else _delete(value, name)
+        return found
+
+    def _assigned(self) -> Iterator[int]:
+        """The objects and cells with a variable that the code in reach may assign, and functions for their globals."""
+        for key, value in self._objects.items():
+            if isinstance(value, FunctionType):
+                stores = mentions(value.__code__).stores
+                cells = dict(zip(value.__code__.co_freevars, value.__closure__ or ()))
+                yield from (id(cells[name]) for name in stores & cells.keys())
+            if any(name in self._stores for _, name, _ in self._places.get(key, ())):
+                yield key
 
     def _class_defaults(self, value: Any) -> list[tuple[str, Any]]:
         """The Nones and numbers that an object has only from its class, and that the code may read."""
@@ -121,7 +152,7 @@ class Captures:
             if (key := id(value := pending.pop())) in self._objects:
                 continue
             self._objects[key] = value
-            if _is_array(value) or _is_of_a_library(value):
+            if _is_array(value) or isinstance(value, LazyArray) or _is_of_a_library(value):
                 continue
             self._places[key], self._fixed[key] = self._places_of(value), self._fixed_parts(value)
             for part in (*(held for _, _, held in self._places[key]), *self._fixed[key], *_arguments(value)):
@@ -144,8 +175,9 @@ class Captures:
         names = self._mentioned(entries) if isinstance(value, ModuleType) else entries
         places = [(value, name, entries[name]) for name in names]
         if isinstance(value, FunctionType) and not _is_library_name(value.__globals__.get("__name__")):
-            code, scope = _scan(value.__code__), value.__globals__
+            code, scope = mentions(value.__code__), value.__globals__
             self.names |= code.names
+            self._stores |= code.stores
             wanted = code.globals if code.globals.isdisjoint({"globals", "eval", "exec"}) else scope
             places += [(scope, name, scope[name]) for name in wanted if name in scope and name != "__builtins__"]
         return places
@@ -154,7 +186,7 @@ class Captures:
         if isinstance(value, type):
             return self._class_attributes(value, constructs=True)
         if isinstance(value, FunctionType):
-            imports = _scan(value.__code__).imports
+            imports = mentions(value.__code__).imports
             modules = list(sys.modules.items()) if imports else []
             return [module for name, module in modules if name in imports or name.rpartition(".")[2] in imports]
         if isinstance(value, weakref.ref):
@@ -177,7 +209,7 @@ class Captures:
 
     def _mentioned(self, names: Iterable[str], special: bool = False) -> list[str]:
         """Those that the code in reach may read. Python itself calls the `special` ones, such as `__call__`."""
-        reflects = not _REFLECTION.isdisjoint(self.names)
+        reflects = not REFLECTION.isdisjoint(self.names)
         return [name for name in names if (special if name.startswith("__") else reflects or name in self.names)]
 
 
@@ -262,24 +294,6 @@ class _Globals(dict[str, Any]):
         return self.original[name]
 
 
-class _Code(NamedTuple):
-    names: frozenset[str]
-    globals: frozenset[str]
-    imports: frozenset[str]
-
-
-@functools.lru_cache(maxsize=1024)
-def _scan(code: CodeType) -> _Code:
-    """With the functions and comprehensions inside it."""
-    instructions = list(dis.get_instructions(code))
-    loaded = frozenset(each.argval for each in instructions if each.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
-    imported = frozenset(each.argval for each in instructions if each.opname in ("IMPORT_NAME", "IMPORT_FROM"))
-    catches = ["except"] if any(each.opname == "CHECK_EXC_MATCH" for each in instructions) else []
-    own = _Code(frozenset((*code.co_names, *catches)), loaded, imported)
-    inner = [_scan(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
-    return _Code(*(frozenset().union(*sets) for sets in zip(own, *inner)))
-
-
 def _partial(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[..., Any]:
     """`functools.partial` would copy `keywords` before the arrays in it are replaced."""
     return lambda *more, **named: function(*args, *more, **keywords | named)
@@ -358,12 +372,32 @@ def _assign(space: Any, name: Any, value: Any) -> None:
         vars(space)[name] = value
 
 
+def _delete(space: Any, name: Any) -> None:
+    if isinstance(space, list | dict):
+        del space[name]
+    else:
+        object.__delattr__(space, name)
+
+
 def _is_array(value: Any) -> bool:
-    return isinstance(value, BUFFERS) or any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS)
+    return _is_array_class(type(value))
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_array_class(kind: type) -> bool:
+    if issubclass(kind, LazyArray | np.generic):
+        return False
+    return issubclass(kind, BUFFERS) or any(hasattr(kind, name) for name in _ARRAY_PROTOCOLS)
+
+
+def _count_arrays(container: Any) -> int:
+    """Among its latest entries."""
+    latest = reversed(container.values() if isinstance(container, dict) else container)
+    return sum(map(_is_array, list(itertools.islice(latest, MOST_WATCHED))))
 
 
 def _is_still_no_array(found: Any, number: Any) -> bool:
-    return found is number or isinstance(found, _NUMBERS) or not _is_array(found)
+    return found is number or isinstance(found, _NUMBERS) or not (_is_array(found) or isinstance(found, LazyArray))
 
 
 def _is_generator(value: Any) -> bool:

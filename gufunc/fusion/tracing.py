@@ -42,7 +42,7 @@ class Reach(NamedTuple):
     @classmethod
     def of(cls, function: Callable[..., Any], pattern: Any) -> Reach:
         captures = Captures((function, pattern))
-        return cls(list(captures.arrays.values()), captures.guards())
+        return cls(list(captures.arrays.values()), captures.guards(pattern))
 
     def is_current(self) -> bool:
         return all(map(Guard.holds, self.guards))
@@ -70,13 +70,15 @@ def trace_for_reuse(
         traced = _trace(name, copy, copied_pattern, operands, captured, keeps_arrays=True)
     except Exception:
         if captures.arrays:
+            captures.take_back_lazy_arrays()
             return None  # if the fault is the function's own, it comes again on the real arrays
         raise
-    if traced.observed.trapped or not substitution.pass_on_numbers():
+    leaked = captures.arrays and captures.take_back_lazy_arrays()
+    if leaked or traced.observed.trapped or not substitution.pass_on_numbers():
         return None
     # An array that the function has just made and kept, as a cache does, is captured from the next call on.
     settled = Captures(captures.root).arrays.keys() == captures.arrays.keys()
-    return traced._replace(guards=captures.guards()) if settled else traced
+    return traced._replace(guards=captures.guards(pattern)) if settled else traced
 
 
 def trace_for_one_call(

@@ -1,6 +1,7 @@
 """Whatever a fused function computes from the arrays that it captures follows their contents at every call."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import sys
@@ -85,6 +86,17 @@ def ways_to_capture():
         except TypeError:
             return x
 
+    def forgiving_all(x):
+        try:
+            return x * np.sort(w)
+        except:  # noqa: E722
+            return x
+
+    def suppressing(x):
+        with contextlib.suppress(TypeError):
+            return x * np.sort(w)
+        return x
+
     return {
         "global": lambda x: x * (WEIGHTS / 2) + WEIGHTS.T + np.exp(WEIGHTS) + WEIGHTS.sum() + WEIGHTS[0],
         "closure": lambda x: x @ (w @ w) + w[0, 1] + row * 2,
@@ -105,6 +117,9 @@ def ways_to_capture():
         "cache": lambda x: x * (cached() / 2),
         "computed inside": lambda x: x * (gufunc.lazy(w) / 2).compute(target="python"),
         "caught error": forgiving,
+        "bare except": forgiving_all,
+        "suppressed error": suppressing,
+        "exact type test": lambda x: x * (w / 2 if type(w).__module__ == "numpy" else 0),
         "function that is not lazy": lambda x: x * np.sort(w) + np.cumsum(row) + np.asarray(w) * 2,
         "number": lambda x: x * float(w.sum()),
         "branch": lambda x: x + 1 if w[0, 0] > 0 else x - 1,
@@ -168,6 +183,62 @@ class WithoutCompiling(unittest.TestCase):
         for name in "gain", "bias", "offset", "gain":
             assert_same(fused(self.x), layer(self.x))
             setattr(layer, name, np.full(3, 2.0))
+
+    def test_an_array_that_enters_a_container_is_seen(self):
+        settings, terms = {"bias": None, "gain": 1}, []
+
+        def function(x):
+            return x * settings["gain"] + sum(terms) + (0 if settings["bias"] is None else settings["bias"])
+
+        fused = fuse(function)
+        for change in {}, {"bias": np.ones(3)}, {"gain": np.full(3, 2.0)}:
+            settings.update(change)
+            assert_same(fused(self.x), function(self.x))
+        terms.append(np.ones(3))
+        assert_same(fused(self.x), function(self.x))
+
+    def test_a_captured_lazy_array_is_followed(self):
+        y = gufunc.lazy(np.zeros(3))
+        fused = fuse(lambda x: x + y)
+        assert_same(fused(self.x), self.x)
+        y += 1
+        assert_same(fused(self.x), self.x + 1)
+        y = y * 3
+        assert_same(fused(self.x), self.x + 3)
+
+    def test_what_the_function_keeps_of_a_captured_array_has_its_values(self):
+        w, memo, log, notes = np.ones(3), {}, [], types.SimpleNamespace()
+
+        def function(x):
+            if "half" not in memo:
+                memo["half"] = w / 2
+            log.append(w.sum())
+            notes.latest = (w * 2, w * 3)
+            return x * memo["half"]
+
+        assert_same(fuse(function)(self.x), self.x / 2)
+        self.assertEqual([type(each) for each in (memo["half"], *notes.latest)], [np.ndarray] * 3)
+        self.assertEqual(log, [3])
+
+    def test_a_trace_that_is_given_up_leaves_no_count(self):
+        w, state, steps, before = np.ones(3), types.SimpleNamespace(steps=0), 0, TRACES
+
+        def count():
+            global TRACES
+            nonlocal steps
+            TRACES, steps, state.steps = TRACES + 1, steps + 1, state.steps + 1
+            return steps * state.steps * (TRACES - before)
+
+        fused = fuse(lambda x: x * count() * np.sort(w))
+        for expected in 1, 8:
+            assert_same(fused(self.x), self.x * expected)
+
+    @needs("torch")
+    def test_pytorch_draws_at_every_call(self):
+        import torch
+
+        fused = fuse(lambda x: x + torch.randn(3))
+        self.assertFalse(torch.equal(fused(self.x), fused(self.x)))
 
     def test_an_array_that_the_function_makes_and_keeps(self):
         kept = {}
