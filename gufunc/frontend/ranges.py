@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from gufunc.frontend import sizes
 from gufunc.frontend.scalars import ZERO, build
+from gufunc.ir import walk
 from gufunc.ir.affine import Operand, Polynomial, polynomial
 from gufunc.ir.facts import LARGEST_SIZE, Bounds, Facts
-from gufunc.ir.nodes import Expr, Op, Var
+from gufunc.ir.nodes import INDEX, Expr, Op, Var
 from gufunc.ir.ops import FALSE, TRUE, expr, op
 
 # Sizes have no useful limit here, yet `np.empty(n * m)` must need no check. So arithmetic counts as free of wraparound
 # if it is for lengths and trip counts up to this. What comes from data or from a large constant does not pass.
+# An index that `boundscheck` checks gets no such credit: see `may_wrap`.
 _MODERATE = 2**15
 
 
@@ -19,6 +21,7 @@ class Ranges:
         self._bounds: dict[Expr, Bounds] = {}
         self._moderate: dict[Expr, Bounds] = {}  # the same, with every length and trip count moderate
         self._formulas: dict[Expr, Expr] = {}  # of the sizes that the layout computes
+        self._origins: dict[Expr, tuple[Expr, ...]] = {}  # what the bounds of each variable were drawn from
         self._facts = Facts(self._bounds, wraps_under=Facts(self._moderate))
 
     def add_length(self, length: Expr, formula: Expr | None = None) -> None:
@@ -31,15 +34,18 @@ class Ranges:
             self._add(length, (polynomial(0),), (polynomial(LARGEST_SIZE),), _MODERATE)
 
     def add_counter(self, counter: Var, start: Expr, stop: Expr) -> None:
+        self._origins[counter] = start, stop
         lower, upper = self._limit(start, 0), self._limit(stop, -1)
         self._add(counter, lower, upper, lower[0] + _MODERATE if lower else None)
 
     def add_copy(self, variable: Var, counter: Expr) -> None:
+        self._origins[variable] = (counter,)
         self._add(variable, (polynomial(counter),), (polynomial(counter),))
 
     def add_definition(self, variable: Var, value: Expr) -> None:
         """What `value` reads may change later, so only its sign and its order of magnitude are kept."""
         if self.not_negative(value):
+            self._origins[variable] = (value,)
             is_moderate = Facts(self._moderate).at_most(value, _MODERATE**2)
             self._add(variable, (polynomial(0),), (), _MODERATE if is_moderate else None)
 
@@ -62,8 +68,15 @@ class Ranges:
         return facts.at_most(polynomial(p) + margin, q) and facts.never_wraps(expr(p)) and facts.never_wraps(expr(q))
 
     def may_wrap(self, value: Expr) -> bool:
-        """Whether the arithmetic in `value` wraps for any sizes, however large."""
-        return not Facts(self._bounds).never_wraps(value)
+        """Whether the arithmetic in `value`, or that behind the bounds of its variables, wraps for some sizes."""
+        facts, seen, pending = Facts(self._bounds), set(), [value]
+        while pending:
+            for part in set(walk.subexpressions(pending.pop())) - seen:
+                if part.dtype == INDEX and not facts.never_wraps(part):
+                    return True
+                seen.add(part)
+                pending += self._origins.get(part, ())
+        return False
 
     def same(self, p: Expr, q: Expr) -> bool:
         if p == q or polynomial(p) == polynomial(q):

@@ -40,5 +40,7 @@ class Proofs(unittest.TestCase):
         self.assertEqual(self.run_with("a[len(a) * (2**62 - 1)]", 0, length=4).results, [1])
 
     def test_boundscheck_holds_for_any_sizes(self):
-        got = self.run_with("a[len(a) * len(a) * len(a)]", 0, length=2**21, boundscheck=True)
-        self.assertIsInstance(got.error, IndexError)
+        cube = "len(a) * len(a) * len(a)"
+        for text in f"a[{cube}]", f"a[x % 7 + {cube}]", f"a[(x % 7 + {cube}) // 2]", f"a[min({cube}, len(a) - 1)]":
+            with self.subTest(text):
+                self.assertIsInstance(self.run_with(text, 0, length=2**21, boundscheck=True).error, IndexError)
