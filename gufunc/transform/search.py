@@ -14,10 +14,12 @@ from gufunc.analysis.dependence import conflicts
 from gufunc.analysis.liveness import computing
 from gufunc.analysis.loops import Verdict, judge_loop
 from gufunc.ir import walk
-from gufunc.ir.nodes import INDEX, Assign, Body, Break, Effect, For, If, Raise, Stmt, Var, While
+from gufunc.ir.affine import plus, polynomial
+from gufunc.ir.nodes import INDEX, Assign, Body, Break, Effect, Expr, For, If, Raise, Stmt, Var, While
 from gufunc.ir.ops import op
 from gufunc.ir.passes import Dialect, compiler_pass
-from gufunc.transform.context import Context, copied, duplicate, named_for, restored
+from gufunc.transform.context import Context, copied, duplicate, named_for, restored, wrapping
+from gufunc.transform.memory import volume
 
 
 @compiler_pass(Dialect.PREPARED)
@@ -31,7 +33,8 @@ def split_search(loop: For, context: Context) -> Body | None:
     search = computing((probing,), [hit])
     if not _is_exact(loop, hit, context) or not _can_run_ahead(search, loop, context):
         return None
-    plain = replace(loop, stop=op("min", hit, loop.stop), body=_without_exits(loop.body, lambda _: ()))
+    reach = _reach(search, loop, context)
+    plain = replace(loop, stop=op("min", hit, reach), body=_without_exits(loop.body, lambda _: ()))
     rest = replace(loop, start=hit, rare=True)
     up_to_hit, from_hit = duplicate((plain,), "plain"), duplicate((rest,), "rest")
     missed = op("ge", hit, loop.stop)
@@ -40,10 +43,11 @@ def split_search(loop: For, context: Context) -> Body | None:
     if raises and not walk.written(loop.body) and _can_run_ahead((probing,), loop, context):
         # An error is not expected, so the search does the loop's work too, in the same pass over the data.
         search, after = (probing,), (If(missed, restored(_live(ahead, context)), (*up_to_hit, *from_hit)),)
+    search = tuple(replace(each, stop=reach) if isinstance(each, For) else each for each in search)
     search = walk.rewrite_expressions(walk.rename(search, ahead), context.guarded)
     counters = {inner.counter for inner in walk.loops(loop.body)}
     first = {var: copy for var, copy in ahead.items() if var not in counters}
-    return Assign(hit, loop.stop), *copied(first), *search, *after
+    return Assign(hit, reach), *copied(first), *search, *after
 
 
 @compiler_pass(Dialect.MARKED)
@@ -116,5 +120,20 @@ def _can_run_ahead(search: Body, loop: For, context: Context) -> bool:
         bounds = walk.operands(statement) if isinstance(statement, For) else ()
         if isinstance(statement, While | Effect) or walk.loads(*bounds) or walk.variables(*bounds) & computed:
             return False
-    # A loop that walks no array may have any bound, far past its exit.
-    return any(walk.variables(access.element) & walk.assigned(search) for access in accesses(search))
+    return bool(_walked(search))
+
+
+def _walked(search: Body) -> set[str]:
+    return {access.buffer for access in accesses(search) if walk.variables(access.element) & walk.assigned(search)}
+
+
+def _reach(search: Body, loop: For, context: Context) -> Expr:
+    """Where the search gives up, and the loop goes on as written: its bound may lie any distance past its exit.
+
+    That is after twice as many iterations as the arrays have elements, since a negative index is valid too.
+    """
+    most = plus(*(volume(context.buffers[name].shape) * 2 for name in _walked(search)))
+    if context.facts.at_most(polynomial(loop.stop) - loop.start, most):
+        return loop.stop
+    end = wrapping(plus(loop.start, most))
+    return op("min", loop.stop, op("max", loop.start, end))

@@ -40,6 +40,15 @@ class Search(RewriteTest):
 
         self.gives("search", split_search, kernel)
 
+    def test_a_bound_far_past_the_exit_is_not_searched(self):
+        def kernel(a, w, out):
+            for i in range(w, 10**15):
+                if i == 5 * w or a[i % len(a)] > 3:
+                    out[0] = i
+                    break
+
+        self.gives("search", split_search, kernel, "n - -> -", "f4 i8 i8")
+
     def test_a_checked_sum_takes_one_pass_and_raises_the_first_error(self):
         def kernel(a, out):
             for i in range(len(a)):
