@@ -66,6 +66,8 @@ def _separated(body: Body, outer: Verdict, verdicts: Mapping[Var, Verdict]) -> t
     leading = computing(body[:place], exposed(inner.body) - state)
     if temporaries & (exposed(inner.body) | exposed(body[place + 1 :])) or walk.assigned(leading) & state:
         return None
+    if exposed(inner.body) & state - exposed(body):
+        return None  # a pair reads a last value, which only the rest computes
     singles = Liveness((*body[:place], *body[place + 1 :]), state).body
     return inner, (*leading, *inner.body), singles
 

@@ -5,6 +5,7 @@ from unittest import mock
 from gufunc.analysis.pairs import find_pairs
 from gufunc.schedule.schedule import Kind, Schedule
 from gufunc.transform import pairs
+from tests.differential.data import finite
 from tests.schedule.planning import arranged
 from tests.transform.nests import kernel_of
 from tests.transform.support import PassTest, lowered, prepared
@@ -32,16 +33,23 @@ def kernel(source):
 
 
 class Pairs(PassTest):
+    def check_pairs(self, source, rows, n):
+        """The first row is finite, since one NaN would hide any error in a sum."""
+        row = lowered(kernel(source), "n n -> -", rows=rows, n=n)
+        x, y, out = row.operands()
+        y[0] = finite(n, seed=1)
+        self.check_schedule(row, PAIRS, [x, y, out])
+
     def test_a_row_that_fits_one_tile(self):
         for source in SOURCES:
             with self.subTest(source):
-                self.check_schedule(lowered(kernel(source), "n n -> -", rows=2, n=11), PAIRS)
+                self.check_pairs(source, rows=2, n=11)
 
     @mock.patch.object(pairs, "SIDE", 8)
     def test_several_tiles_for_each_chunk(self):
         for source in SOURCES:
             with self.subTest(source), mock.patch("gufunc.schedule.cuda_nests._MOST_TILE_CHUNKS", 2):
-                self.check_schedule(lowered(kernel(source), "n n -> -", rows=1, n=19), PAIRS)
+                self.check_pairs(source, rows=1, n=19)
 
     def test_short_and_long_rows_get_tiles(self):
         for rows, n, launches in (4096, 100, 1), (1, 6000, 2):
@@ -59,10 +67,11 @@ class Pairs(PassTest):
             "each row has a fold of its own": "t = 0.0; > for j in range(i):; >> t += x[i] * x[j]; > s = max(s, t)",
             "a subtotal is used twice": "t = 0.0; > for j in range(i):; >> t += x[i] * x[j]; > s += t; > s += t * t",
             "the running value is used": "for j in range(i):; >> s += x[i] * x[j]; > y[i] = s",
+            "a pair reads a last value": "s = 2.0 * x[i]; > for j in range(i):; >> out[0] += s * y[i] * x[j]",
             "it stores": "for j in range(i):; >> s += x[i] * x[j]; >> y[i] = s",
             "it may end early": "for j in range(i):; >> if x[j] > x[i]:; >>> break; >> s += 1",
             "an extreme is kept in both loops": "s = max(s, y[i]); > for j in range(i):; >> s = max(s, x[i] - x[j])",
         }.items():
             with self.subTest(reason):
-                row = prepared(kernel(f"{OUTER}; > {inner}; out[0] = s"), "n n -> -")
+                row = prepared(kernel(f"{OUTER}; > {inner}; out[0] += s"), "n n -> -")
                 self.assertIsNone(find_pairs(row.loop, row.verdicts, row.memory.facts))
