@@ -36,10 +36,13 @@ class PrivateCopies(NamedTuple):
 
 
 def changed_numbers(routine: Routine, operands: Sequence[Operand | None]) -> frozenset[int]:
-    """The positions of the numbers that the kernel sees as arrays, and may write to."""
+    """The positions of the numbers that the kernel sees as arrays, and may write to.
+
+    One for an optional dimension is left out, since an array in its place would make that dimension present.
+    """
     return frozenset(
         position
         for position, (parameter, operand) in enumerate(zip(routine.interface.inputs, operands))
-        if operand is not None and operand.number and not parameter.scalar
+        if operand is not None and operand.number and not parameter.scalar and not parameter.dimensions
         if position in routine.written_inputs or routine.unseen_writes
     )

@@ -93,6 +93,14 @@ class ChangedNumbers(Case):
             countdown(left, np.arange(3))
 
     @cpu_only
+    def test_a_number_leaves_an_optional_dimension_absent(self):
+        def totals(a, b, out):
+            out[0] = sum({*a}) * len(a) + b.sum()
+
+        ufunc = build(totals, "(f8[:], f8[:], f8[:])", "(n?),(m)->()", forceobj=True)
+        self.same(ufunc(1.0, np.ones((5, 3))), np.full(5, 4.0))
+
+    @cpu_only
     def test_other_ways_to_run(self):
         def through_a_method(left, step, out):
             left.fill(left[0] - step[0])
