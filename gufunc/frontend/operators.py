@@ -125,6 +125,8 @@ def _contains(code: Emitter, container: Value, item: Value) -> Expr:
     if isinstance(container, Range) and container.step == scalars.ONE:
         number = arrays.as_integer(code, item)
         return scalars.all_of([build("le", container.start, number), build("lt", number, container.stop)])
+    if _is_sequence(container) and (container.ndim != 1 or not isinstance(item, Scalar)):
+        raise code.outside("`in` looks only for a number in a list of numbers")
     return code.call(np.any, apply_operator(code, np.equal, container, item)).expr
 
 

@@ -59,6 +59,10 @@ def _keys(code: Emitter, array: Array, key: Value) -> list[Value]:
     if taken > array.ndim:
         raise code.wrong(f"too many indices: the array has {array.ndim} dimensions here, and {taken} are indexed")
     at = next((position for position, each in enumerate(keys) if each is ...), len(keys))
+    picks = [isinstance(each, Array | Scalar) for each in keys]
+    if taken == array.ndim and any(picks[:at]) and any(picks[at:]) and not picks[0] and Array in map(type, keys):
+        # NumPy would put the picked axes first.
+        raise code.outside("`...` must stand for at least one axis where it lies between indexing arrays")
     return [*keys[:at], *[slice(None)] * (array.ndim - taken), *keys[at + 1 :]]
 
 

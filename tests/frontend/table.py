@@ -139,6 +139,13 @@ ARRANGING = [
     *once("np.atleast_{1|2}d({x|a|m}); np.broadcast_to({a|x|c|m}, {m.shape|a.shape}); np.flip(t{|, 1|, (0, 2)})"),
     *once("np.flip{ud|lr}(m); np.roll({a|m}, i); np.roll(m, i, axis={0|-1}); np.diagonal(m{|, i}); m.diagonal()"),
     *once("np.lib.stride_tricks.sliding_window_view(a, {i|2}); np.roll(a, np.uint8(1))"),
+    *once("np.take(a, {(0,)|a > 0}); np.column_stack((t, t)); np.diff(a, 0, prepend=x)", checked=True),
+    *once(
+        "sorted(m.tolist()); sorted([(x, y), (y, x)]); list(a) in m.tolist(); np.reshape(m, m.T.shape, 'F');"
+        "np.linspace(0, a, len(a)); np.logspace(0, 1, len(a), base=a); np.fill_diagonal(t[:1, :1, :1], x);"
+        "t[:, j * 0, ..., j * 0]",
+        refused="float32",
+    ),
     *few("np.take({a|m}, {i|j}); np.take(m, j, axis={1|-1|2}); a.take([0, 0]); a[j]; m[:, j]; a[i]", checked=True),
     *cases("np.roll(a, 2); a[a != b]; np.concatenate((a, {c|u|h})); np.append(a, {1|0.5}); np.pad(a, 1)"),
     *few("np.concatenate((m, w), {0|1|None}); np.concatenate((m, s), axis=1); np.append(m, w{|, axis=0})"),

@@ -233,6 +233,8 @@ def all_true(items: Any) -> bool:
 
 @intrinsic(sorted)
 def in_order(code: Emitter, items: Value) -> Array:
+    if arrays.as_array(code, items).ndim != 1:
+        raise code.outside("`sorted` takes only numbers in a kernel", "Use `np.argsort` on the keys.")
     return operators.as_list(code.call(np.sort, items))
 
 

@@ -163,6 +163,8 @@ def _float_range(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
 
 @implements(np.linspace)
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dtype: Any = None) -> Any:
+    if np.ndim(start) != 0 or np.ndim(stop) != 0:
+        unsupported("`np.linspace` runs between two numbers in a kernel")
     if checking() and num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
     inexact = floating(np.result_type(start, stop, 1.0))
@@ -177,6 +179,8 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dty
 
 @implements(np.logspace)
 def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: float = 10.0) -> Any:
+    if np.ndim(base) != 0:
+        unsupported("`np.logspace` takes one base in a kernel")
     return np.power(base, linspace(start, stop, num, endpoint))
 
 
@@ -218,6 +222,8 @@ def diag(v: Any, k: int = 0) -> Any:
 
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Any, val: Any) -> None:
+    if a.ndim != 2 or np.ndim(val) > 1:
+        unsupported("`np.fill_diagonal` fills a matrix from a number or a vector in a kernel")
     for i in range(min(a.shape)):
         a[i, i] = val if np.ndim(val) == 0 else val[i % len(val)]
 

@@ -73,8 +73,9 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     if prepend is not None or append is not None:
         if result.ndim != 1:
             unsupported("`np.diff` extends only one-dimensional arrays in a kernel")
-        result = result if prepend is None else np.append(prepend, result)
-        result = result if append is None else np.append(result, append)
+        if n != 0:
+            result = result if prepend is None else np.append(prepend, result)
+            result = result if append is None else np.append(result, append)
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
     if n == 1:

@@ -21,6 +21,8 @@ from gufunc.ir.nodes import Expr
 @intrinsic(np.reshape, method="reshape")
 def reshape(code: Emitter, a: Value, *lengths: Value, shape: Value = None) -> Array:
     array, given = arrays.as_array(code, a), lengths or (shape,)
+    if len(given) > 1 and not isinstance(given[0], Scalar):
+        raise code.outside("`reshape` takes no order in a kernel")
     wanted = given if isinstance(given[0], Scalar) else iteration.unpacked(code, given[0])
     free = [number for number, each in enumerate(wanted) if scalars.constant(each) == -1]
     if len(free) > 1:
@@ -188,11 +190,14 @@ def vstack(tup: Any) -> Any:
 
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Any:
-    return np.concatenate([each if np.ndim(each) == 2 else atleast_2d(each).T for each in tuple(tup)], 1)
+    return np.concatenate([each if np.ndim(each) >= 2 else atleast_2d(each).T for each in tuple(tup)], 1)
 
 
 @implements(np.take, method="take")
 def take(a: Any, indices: Any, axis: Any = None) -> Any:
+    if np.ndim(indices) > 0:
+        indices = np.asarray(indices)
+        indices = indices.astype(np.int64) if indices.dtype.kind == "b" else indices  # no mask, but zeros and ones
     if axis is None:
         return checked_item(np.ravel(a), indices)
     return checked_item(a, (slice(None),) * normalized(axis, a) + (indices,))
