@@ -69,7 +69,7 @@ class Ranges:
 
     def may_wrap(self, value: Expr) -> bool:
         """Whether the arithmetic in `value`, or that behind the bounds of its variables, wraps for some sizes."""
-        facts, seen, pending = Facts(self._bounds), set(), [value]
+        facts, seen, pending = Facts(self._bounds), set[Expr](), [value]
         while pending:
             for part in set(walk.subexpressions(pending.pop())) - seen:
                 if part.dtype == INDEX and not facts.never_wraps(part):

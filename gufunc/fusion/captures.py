@@ -380,7 +380,8 @@ def _delete(space: Any, name: Any) -> None:
 
 
 def _is_array(value: Any) -> bool:
-    return _is_array_class(type(value))
+    kind: Any = type(value)
+    return _is_array_class(kind)
 
 
 @functools.lru_cache(maxsize=1024)
