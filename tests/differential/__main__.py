@@ -28,7 +28,7 @@ def run_here(options):
         if options.verbose:
             print(case, flush=True)
         try:
-            case.check()
+            case.check(options.schedules)
         finally:
             if EMULATED:
                 import softgpu
@@ -69,6 +69,7 @@ def main():
     families = sorted({name for diet in DIETS.values() for name in diet.families})
     parser.add_argument("--diet", action="append", choices=DIETS, help="use only this diet; by default, each in turn")
     parser.add_argument("--family", action="append", default=[], choices=families, help="use only these patterns")
+    parser.add_argument("--schedules", type=int, help="run at most so many for each kernel, to get through more")
     parser.add_argument("--no-shrink", dest="shrink", action="store_false", help="report a failure as it was found")
     parser.add_argument("--verbose", action="store_true", help="print each case first, to find one that crashes")
     options = parser.parse_args()

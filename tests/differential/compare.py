@@ -1,12 +1,15 @@
 """Run one kernel under numba.njit and under each schedule, and compare the bits."""
 
 import functools
+import random
 import re
+import zlib
 
 import numba
 import numpy as np
 
 from gufunc.schedule import SERIAL
+from gufunc.schedule.schedule import Kind
 from tests.differential.data import Placed, to_host
 from tests.support import EMULATED, TARGET, build
 
@@ -129,10 +132,19 @@ class Call:
             error.add_note(f"under {chosen or 'the default schedule'}, in order {self.order}, on {shapes}")
             raise
 
-    def check_schedules(self, both_orders=False):
-        """The serial schedule goes first: if it is wrong, no other is to blame."""
+    def check_schedules(self, both_orders=False, most=None):
+        """The serial schedule goes first: if it is wrong, no other is to blame.
+
+        With `most`, only the default and some others run. They are picked by the inputs, and spread loops if any do.
+        """
         schedules = self.schedules()
-        for schedule in [SERIAL, *(schedule for schedule in schedules if schedule != SERIAL)]:
+        chosen = [SERIAL, *(schedule for schedule in schedules if schedule != SERIAL)]
+        if most:
+            default, *others = schedules
+            random.Random(zlib.crc32(self.inputs[0].tobytes())).shuffle(others)
+            others.sort(key=lambda schedule: schedule.kind in (Kind.SERIAL, Kind.STAGED))
+            schedules = chosen = [default, *others][:most]
+        for schedule in chosen:
             self.check(schedule=schedule)
             if both_orders and EMULATED and TARGET == "cuda":
                 import softgpu

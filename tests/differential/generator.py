@@ -75,7 +75,7 @@ DIETS = {
         patterns.FAMILIES,
         TERMS,
         TESTS,
-        ["0.0", "-0.0", "1.5", "w"],
+        ["0.0", "-0.0", "1.5", "w", "x[0]", "y[-1]"],
         {"x": ["data.awkward({})"], "y": ["data.finite({})", "data.awkward({})"]},
         "assert_same_bits",
     ),
@@ -112,7 +112,7 @@ class Writer:
     def __init__(self, pick, length, diet, families):
         self.pick, self.diet = pick, diet
         self.families = [diet.families[name][0] for name in families for _ in range(diet.families[name][1])]
-        self.known = {"row": ["x", "y"], "seed": diet.seeds + ["x[0]", "y[-1]"] * (length > 0)}
+        self.known = {"row": ["x", "y"], "seed": [seed for seed in diet.seeds if length or "[" not in seed]}
         self.known["large"] = []
         self.outputs = {}
         self.patterns = 0
@@ -202,11 +202,11 @@ class Case(NamedTuple):
         call = ", ".join([repr(self.layout), *self.inputs, *keywords])
         return f"\n{self.source}\nagree(kernel, {call})\n"
 
-    def check(self):
-        """Returns the schedules that ran."""
+    def check(self, most=None):
+        """Returns the schedules that ran: all that apply, or the `most` that `Call.check_schedules` picks."""
         kernel = define(self.source, vars(helpers))
         same, *inputs = (eval(text, dict(SCOPE)) for text in (self.same, *self.inputs))
-        return Call(kernel, self.layout, inputs, self.out, self.order, same).check_schedules(both_orders=True)
+        return Call(kernel, self.layout, inputs, self.out, self.order, same).check_schedules(both_orders=True, most=most)
 
 
 @st.composite

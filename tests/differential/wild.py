@@ -61,7 +61,7 @@ def assert_same_kind(got, expected, what):
         raise AssertionError(f"{what}: {np.sum(~same)} of {same.size} differ: {example}")
 
 
-SEEDS = ["1.0", "0.0", "np.nan", "np.inf", "1e300", "1e-300", "1e30"]
+SEEDS = ["1.0", "0.0", "np.nan", "np.inf", "1e300", "1e-300", "1e30", "np.float64(x[0])", "np.float64(y[-1])"]
 TERMS = [*["{one}"] * 5, "({one} * {raw})", "({one} + {raw})", "({one} * 0.5)", "({one} if {raw} > 1 else 1.0)"]
 GAINS = ["0.5", "0.9", "0.01", "1.001", "(1 / (1 + w))", "{raw}", "min({raw}, 1.0)", "(1 / (1 + {raw}))"]
 TESTS = ["{one} > 1", "not np.isnan({one})", "{one} != 0", "i % 5 < 2", "{j} < w", "i == w", "{one} > 1e30"]
