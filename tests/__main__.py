@@ -20,6 +20,7 @@ from tests.support import ROOT, missing
 
 EMULATOR = str(ROOT / "tests" / "softgpu" / "run")
 SCHEDULE_TESTS = ("tests.differential", "tests.schedule")
+TARGET_FREE_TESTS = ("tests.analysis", "tests.transform")  # they compile nothing, so the CPU pass runs all of them
 SECONDS_PER_MODULE = 1200
 
 
@@ -119,6 +120,7 @@ def main():
     passes = [Pass("cpu", "cpu")] if options.target != "cuda" else []
     passes += cuda_passes() if options.target != "cpu" else []
     jobs = [(pass_, module) for pass_ in passes for module in modules if within(module, pass_.packages)]
+    jobs = [(pass_, module) for pass_, module in jobs if pass_.target == "cpu" or not within(module, TARGET_FREE_TESTS)]
     total = run_all(jobs, options.jobs)
     return 1 if total["failed"] or not total["passed"] else 0
 

@@ -206,7 +206,8 @@ class Case(NamedTuple):
         """Returns the schedules that ran: all that apply, or the `most` that `Call.check_schedules` picks."""
         kernel = define(self.source, vars(helpers))
         same, *inputs = (eval(text, dict(SCOPE)) for text in (self.same, *self.inputs))
-        return Call(kernel, self.layout, inputs, self.out, self.order, same).check_schedules(both_orders=True, most=most)
+        call = Call(kernel, self.layout, inputs, self.out, self.order, same)
+        return call.check_schedules(both_orders=True, most=most)
 
 
 @st.composite

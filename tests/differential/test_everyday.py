@@ -1,5 +1,6 @@
 """Searches, filters and running statistics: right under every schedule, and spread on rows of any length."""
 
+import os
 import unittest
 
 import numpy as np
@@ -175,6 +176,7 @@ class Kinds(unittest.TestCase):
         agree(kernel, NUMBER, rows, out="i8", verdicts="fold fold")
 
     @emulator_only
+    @unittest.skipIf(os.environ.get("SOFTGPU_REVERSE") == "1", "the counts are those of the forward pass")
     def test_no_thread_runs_long(self):
         import softgpu
 
