@@ -17,7 +17,7 @@ from gufunc.analysis.liveness import computing, exposed
 from gufunc.analysis.match import Additions, Match, assignment, controls, derived, others
 from gufunc.ir import walk
 from gufunc.ir.affine import plus
-from gufunc.ir.nodes import INDEX, Assign, Body, Break, Expr, Fold, For, If, Op, Var
+from gufunc.ir.nodes import INDEX, Assign, Body, Break, Expr, Fold, For, If, Op, Var, While
 from gufunc.ir.ops import TRUE, all_of, cast, const, op
 
 MOST_VARIABLES = 4
@@ -45,7 +45,7 @@ def linear(state: list[Var], loop: For, flow: Flow, hazard: Hazard) -> Match | N
         return None
     if floats:
         code.setup += recurrence.choose_origin(loop)
-        recurrence.guard(list(map(assignment, updates)), walk.assigned((loop,)), code, hazard)
+        recurrence.guard(list(map(assignment, updates)), loop, code, hazard)
     needs = set().union(*map(flow.into, updates)) - set(state)
     return Match("linear recurrence", recurrence.fold(), updates, needs, code, hazardous=floats)
 
@@ -169,7 +169,7 @@ class _Recurrence:
         )
         return *copies, *walk.rename(probe, own), *offsets
 
-    def guard(self, steps: list[Assign], changing: set[Var], code: Additions, hazard: Hazard) -> None:
+    def guard(self, steps: list[Assign], loop: For, code: Additions, hazard: Hazard) -> None:
         """While states and factors stay in range, a gain can vanish only where what it scales does not matter."""
         for var in self.state:
             origin, least = derived(var, "origin"), derived(var, "least")
@@ -184,13 +184,28 @@ class _Recurrence:
             code.finish += (test,)
         if len(self.state) > 1 or any(self._resets(step.value) for step in steps):
             code.opening = tuple(hazard.when(op("isnan", var)) for var in self.state)  # before it can be overwritten
-        for step in steps:
-            for used, factor in self._factors(step.value, TRUE):
-                test = hazard.when(all_of(used, out_of_range(factor, self.dtype)))
-                if walk.loads(used, factor) or walk.variables(used, factor) & changing:
-                    code.put_ahead(step, test)
-                else:
-                    code.setup += (test,)
+        self._guard_factors(steps, loop, code, hazard)
+
+    def _guard_factors(self, steps: list[Assign], loop: For, code: Additions, hazard: Hazard) -> None:
+        """A state that an iteration scales many times may leave the range and return, so each product is tested."""
+        changing = walk.assigned((loop,))
+
+        def varies(*values: Expr) -> bool:
+            return bool(walk.loads(*values) or walk.variables(*values) & changing)
+
+        scalings = [(step, *found) for step in steps for found in self._factors(step.value, TRUE)]
+        repeats = any(isinstance(statement, For | While) for statement in walk.statements(loop.body))
+        many = repeats or sum(varies(factor) for _, _, factor, _ in scalings) > 1
+        for step, used, factor, product in scalings:
+            if many:
+                code.put_ahead(step, hazard.when(all_of(used, out_of_range(product, self.dtype))))
+            if self._is_narrow(factor):
+                continue
+            test = hazard.when(all_of(used, out_of_range(factor, self.dtype)))
+            if varies(used, factor):
+                code.put_ahead(step, test)
+            else:
+                code.setup += (test,)
 
     def _resets(self, value: Expr) -> bool:
         """Whether `value` may be found without the state as it is now."""
@@ -206,8 +221,8 @@ class _Recurrence:
             return False
         return factor.args[0].dtype.kind in "biu" or factor.args[0].dtype.itemsize < 8
 
-    def _factors(self, value: Expr, used: Expr) -> Iterator[tuple[Expr, Expr]]:
-        """What `value` multiplies or divides the state by, each with the condition under which it does."""
+    def _factors(self, value: Expr, used: Expr) -> Iterator[tuple[Expr, Expr, Expr]]:
+        """Where `value` multiplies or divides the state: under which condition, by what, and the result."""
         if not isinstance(value, Op) or not self._reads_state(value):
             return
         if value.name == "fma":
@@ -219,8 +234,8 @@ class _Recurrence:
         else:
             for arg in value.args:
                 yield from self._factors(arg, used)
-                if value.name in ("mul", "div") and not self._reads_state(arg) and not self._is_narrow(arg):
-                    yield used, arg
+                if value.name in ("mul", "div") and not self._reads_state(arg):
+                    yield used, arg, value
 
 
 def _unfused(fma: Op) -> Expr:

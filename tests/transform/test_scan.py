@@ -30,6 +30,20 @@ class Scans(PassTest):
         row = marked(kernel, "n -> n", rows=5, n=37)
         self.check_team(row, in_lanes(row, Team(8)), Team(8))
 
+    def test_a_gain_that_underflows_within_an_iteration_does_not_lose_the_state(self):
+        def kernel(a, b, out):
+            s = np.float32(2.0**50)
+            for i in range(a.shape[0]):
+                for j in range(a.shape[1]):
+                    s = s * a[i, j] + b[i]
+                out[i] = s
+
+        row = marked(kernel, "mn m -> m", rows=1, m=21, n=6)
+        a, b = np.ones((1, 21, 6), np.float32), np.zeros((1, 21), np.float32)
+        a[0, :2, 0] = 2, 0.5
+        a[0, 18] = 3 * [2.0**-55] + 3 * [2.0**55]
+        self.check_team(row, in_lanes(row, Team(2)), Team(2), [a, b, b.copy()])
+
     def test_a_scan_reads_the_running_value_of_another(self):
         def kernel(k, out):
             s = t = 0
