@@ -6,8 +6,9 @@ import functools
 import math
 from collections.abc import Iterator
 
+from gufunc.analysis.accesses import by_buffer
 from gufunc.ir import walk
-from gufunc.ir.nodes import Fold, For, Load, Program, Space
+from gufunc.ir.nodes import Const, Fold, For, Load, Program, Space
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.cost import Estimate, Estimator, levels
 from gufunc.schedule.cuda_nests import NEST_KINDS, NestRules
@@ -33,7 +34,7 @@ _BUSY = 512  # threads that keep a multiprocessor busy
 _LONGEST_CHAIN = 1500  # instructions in a thread, past which an idle machine is worth another launch
 _CHUNK_ITERATIONS = 128  # for each lane: enough to hide the cost of combining
 _CHUNK_COST = 640  # instructions for each lane, where an iteration is costly
-_ACROSS_COST = 192  # the same across rows, where a chunk is one thread and has no lanes to combine
+_ACROSS_COST = 320  # the same across rows, where a chunk is one thread and has no lanes to combine
 _FEWEST_CHUNKS = 3
 _LIGHT_ITERATION = 40  # instructions
 _MOST_BINS = 16  # for each lane: with more, shared memory would limit the threads on a multiprocessor
@@ -127,10 +128,18 @@ class CudaChooser(Chooser):
         return [loop for loop in maps if self._owns_bins(loop)]
 
     def _owns_bins(self, band: For) -> bool:
-        """Merging private bins stores to all of them, so those of two iterations must not overlap."""
+        """Merging private bins stores to all of them, so no other iteration may touch any of those elements."""
         folds = (fold for loop in walk.loops(band.body) for fold in self.kernel.verdicts[loop.counter].folds)
         places = (fold.bins.storage[0] for fold in folds if fold.bins and not fold.bins.atomic)
-        return all(isinstance(place, Load) and band.counter in place.index for place in places)
+        uses = by_buffer(band.body)
+
+        def is_own(place: Load | Const) -> bool:
+            if not isinstance(place, Load) or band.counter not in place.index:
+                return False
+            dimension = place.index.index(band.counter)
+            return all(use.element.index[dimension] == band.counter for use in uses[place.buffer])
+
+        return all(map(is_own, places))
 
     def _best_bands(self) -> Schedule | None:
         """Bands, if rows are too few to fill the device with a team for each."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from gufunc.analysis.linear import uniform_gains
 from gufunc.analysis.liveness import computing
 from gufunc.ir.affine import minus, plus
-from gufunc.ir.nodes import Assign, Body, Break, Const, Expr, Fold, If, Stmt, Var, While
+from gufunc.ir.nodes import Assign, Body, Break, Expr, Fold, If, Stmt, Var, While
 from gufunc.ir.ops import op
 from gufunc.transform.memory import assign
 from gufunc.transform.scan import Scan
@@ -16,8 +16,7 @@ def cheapest_scan(split: Split, folds: list[Fold], body: Body) -> Scan:
     state = [var for fold in folds for var in fold.state]
     if not split.is_staged(computing(body, state)):
         return Scan(split, folds, body)
-    known_start = split.origin == split.loop.start or isinstance(split.loop.start, Const)
-    gains = [gain for gain in uniform_gains(split.loop) if known_start and gain in state]
+    gains = [gain for gain in uniform_gains(split.loop) if gain in state]
     return UniformGainScan(split, folds, body, gains) if gains else UnguardedScan(split, folds, body)
 
 
@@ -71,7 +70,10 @@ class UniformGainScan(UnguardedScan):
         return *assign(others, later), *assign(self.gains, earlier), *computing(self.combine + self.limit, self.gains)
 
     def begin(self) -> Body:
-        deferred = (*assign(self.incoming, self.state), *assign(self.carry, self.seed)) if self.incoming else ()
+        deferred: Body = ()
+        if self.incoming:
+            starts_late = op("gt", self.split.loop.start, self.split.origin)
+            deferred = *assign(self.incoming, self.state), If(starts_late, assign(self.carry, self.seed))
         one_iteration = *assign(self.state, self.seed), *self.trial(self.gains), *assign(self.each, self.gains)
         return *assign(self.first_gains, self.gains), *super().begin(), *deferred, *one_iteration
 

@@ -165,8 +165,7 @@ class Split:
         if self.origin != self.loop.start or self.width > 1 or self.team.lanes < _SECTOR:
             return False
         by_counter = any(stream.element.index[-1] == self.loop.counter for stream in every)
-        has_gains = any(fold.gains for fold in self.loop.folds or ())  # those are cheaper from a known start
-        return by_counter and not has_gains and facts.multiple(self.origin) % _SECTOR != 0
+        return by_counter and facts.multiple(self.origin) % _SECTOR != 0
 
     def _steps(self, found: list[Stream]) -> int:
         if _has_loops(self.loop.body):

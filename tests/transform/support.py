@@ -62,9 +62,9 @@ class Row:
         return next(walk.loops(self.body))
 
     def operands(self):
-        """Awkward floats and small integers, also in the outputs."""
+        """Awkward floats and small integers, also in the outputs. The first row of each is finite."""
         return [
-            (awkward if buffer.dtype.kind in "fc" else labels)(self.rows, int(np.prod(shape)), seed=seed)
+            (awkward if buffer.dtype.kind in "fc" else labels)(self.rows, int(np.prod(shape)), seed=seed * ROWS)
             .reshape(self.rows, *shape)
             .astype(buffer.dtype)
             for seed, (buffer, shape) in enumerate(zip(self.kernel.buffers, self.shapes))
