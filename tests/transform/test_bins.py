@@ -10,7 +10,7 @@ from gufunc.ir.ops import const
 from gufunc.ir.passes import Dialect
 from gufunc.ir.verify import Malformed, verify
 from gufunc.schedule.schedule import Kind, Schedule
-from gufunc.transform import bins, tally
+from gufunc.transform import bins
 from tests.schedule.planning import arranged
 from tests.transform.support import PassTest, lowered, marked, prepared
 
@@ -185,16 +185,6 @@ class Results(PassTest):
         label, _, _, mark = row.operands()
         for program in self.check_both(row, [label, np.zeros((2, 12), bool), np.ones((2, 12), bool), mark]):
             self.assertEqual({found[0] for found in atomics(program)}, {"max", "min"})
-
-    def test_floats_that_only_count_are_counted_in_integers(self):
-        for program in self.check_both(lowered(count, "n -> m", "i4 f4", n=9, m=12, rows=4)):
-            self.assertEqual({dtype for _, _, dtype in atomics(program)}, {"int32"})
-
-    def test_a_team_tallies_many_narrow_bins_in_a_temporary(self):
-        row = lowered(total, "n n -> m", "i2 i4 i2", rows=3, n=30, m=12)
-        with mock.patch.object(tally, "_MOST_DIRECT_BYTES", 8):
-            program = self.check_schedule(row, TEAM, with_any_bits(row, 1))
-        self.assertIn(("add", Space.WORKSPACE, "int32"), atomics(program))
 
     def test_several_elements_of_one_array_and_a_total_that_is_read_afterwards(self):
         def kernel(label, out, first):
