@@ -79,6 +79,8 @@ class Estimator:
         """Also puts the loop's counter in the middle of its range, for the loops inside it."""
         start, count = self.value(loop.start), self.value((polynomial(loop.stop) - loop.start).expr)
         trips = max(count, 0) if count is not None else max(_UNKNOWN_TRIPS, self._guess(loop.stop))
+        if count is None and start is not None and (end := self._ceiling(loop.stop)) is not None:
+            trips = min(trips, max(end - start, 0))
         self._values[loop.counter.name] = (start or 0) + trips // 2
         return trips
 
@@ -96,6 +98,14 @@ class Estimator:
     def _guess(self, bound: Expr) -> int:
         """With each variable at its first value, as a search's result is at the end of its range, or else at 0."""
         return self.value(walk.substitute(bound, self._first_values)) or self.value(host_guess(bound)) or 0
+
+    def _ceiling(self, bound: Expr) -> int | None:
+        """Of a minimum, or of a variable that only minima change after its first value, as a search's result."""
+        if isinstance(bound, Op) and bound.name == "min":
+            return min((end for end in map(self._ceiling, bound.args) if end is not None), default=None)
+        values = [s.value for s in walk.statements(self.kernel.body) if isinstance(s, Assign) and s.var == bound]
+        only_falls = all(isinstance(value, Op) and value.name == "min" and bound in value.args for value in values[1:])
+        return self.value(values[0] if values and only_falls else bound)
 
     @functools.cached_property
     def _first_values(self) -> dict[Var, Expr]:

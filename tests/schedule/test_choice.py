@@ -35,6 +35,20 @@ class Choice(unittest.TestCase):
                 gpu, cpu = (arranged(workloads.row_sum, "n -> -", rows, None, m, transposed, n=n) for m in (H100, CPU))
                 self.assertEqual((gpu.schedule, cpu.schedule.kind), (on_gpu, on_cpu))
 
+    def test_a_loop_that_may_end_early_is_no_longer_than_its_row(self):
+        def kernel(a, out):
+            total = 0
+            for x in a:
+                if x < 0:
+                    return
+                assert x < 2
+                total += x
+            out[0] = total
+
+        short, long = (arranged(kernel, "n -> -", 1000, "i1 i8", n=n).schedule.lanes for n in (2, 4096))
+        self.assertEqual(short, 1)
+        self.assertGreater(long, 1)
+
     def test_an_array_expression_needs_no_workspace_and_cannot_raise(self):
         def kernel(a, out):
             e = np.exp(a - a.max())
