@@ -20,6 +20,7 @@ from gufunc.transform.cut import CHUNKS, outside_loops
 from gufunc.transform.hold import MOST_HELD, reused
 from gufunc.transform.memory import WARP, Inapplicable, volume
 from gufunc.transform.parallelise import parallelise
+from gufunc.transform.place import BYTES_PER_LANE, fitting, most_bytes
 from gufunc.transform.split import MOST_SCAN_STEPS
 from gufunc.transform.streams import widest
 from gufunc.transform.tally import needs_tally
@@ -234,6 +235,9 @@ class CudaChooser(Chooser):
         if self._team(_MOST_LANES).holds:
             while span > lanes * MOST_HELD and lanes < _MOST_LANES:
                 lanes *= 2
+        kept = fitting(body, self.memory, self.machine.shared_bytes, WARP)
+        while sum(most_bytes(buffer, self.memory) for buffer in kept) > lanes * BYTES_PER_LANE and span > lanes:
+            lanes *= 2  # or the scratch in shared memory would limit the threads on a multiprocessor
         return lanes
 
     def _team(self, lanes: int) -> Schedule:

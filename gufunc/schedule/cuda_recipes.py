@@ -23,6 +23,7 @@ from gufunc.transform.hold import hold, reused
 from gufunc.transform.memory import WARP, Inapplicable
 from gufunc.transform.pairs import in_pair_tiles
 from gufunc.transform.parallelise import parallelise
+from gufunc.transform.place import buffers_in, keep_shared
 from gufunc.transform.recompute import recompute
 from gufunc.transform.search import stop_searches
 from gufunc.transform.share import is_parallel, share
@@ -85,12 +86,12 @@ class _Recipe:
         return not is_held and self.schedule.kind in (Kind.LANES, Kind.CHUNKS, Kind.BANDS, Kind.ACROSS)
 
     def serial(self, body: Body) -> Program:
-        self._place_scratch(body, interleaved=True)
+        self._place_scratch(body)
         self.team.declare_ranges(self.memory)
         return self._program([self.builder.teams(body, self.team, self.machine.shared_bytes)])
 
     def staged(self, body: Body) -> Program:
-        self._place_scratch(body, interleaved=True)
+        self._place_scratch(body)
         Team(WARP).declare_ranges(self.memory)
         direct = in_registers(body, self.memory)
         if tiled := in_tiles(direct, self.memory, self.machine.shared_bytes):
@@ -104,8 +105,10 @@ class _Recipe:
         held: dict[str, str] = {}
         if self.schedule.holds:
             body, held = hold(body, reused(body, self.memory, self.team.lanes), self.memory, self.team.lanes)
-        self._place_scratch(body, interleaved=False)
+        self.sizes = place_scratch(self.memory, SLOT, SLOTS)
         body = share(body, self.team, held, self.memory)
+        keep_shared(body, self.memory, self.team.lanes, self.machine.shared_bytes)
+        self._persist(body)
         return self._program([self.builder.teams(body, self.team, self.machine.shared_bytes)])
 
     def tiles(self, body: Body) -> Program:
@@ -159,14 +162,15 @@ class _Recipe:
             launches.append(self.builder.teams(body, team, self.machine.shared_bytes, phase.pieces, across))
         return self._program(launches)
 
-    def _place_scratch(self, body: Body, interleaved: bool) -> None:
-        if self.team.lanes == 1:
-            keep_private(self.memory, _PRIVATE_BYTES)
-        self.sizes = place_scratch(self.memory, SLOT, SLOTS, interleaved)
-        used = [self.memory.buffers.get(name) for name in walk.read(body) | walk.written(body)]
-        self.builder = replace(
-            self.builder, persistent=any(buffer and buffer.space == Space.SCRATCH for buffer in used)
-        )
+    def _place_scratch(self, body: Body) -> None:
+        """For a thread for each row."""
+        keep_private(self.memory, _PRIVATE_BYTES)
+        self.sizes = place_scratch(self.memory, SLOT, SLOTS, interleaved=True)
+        self._persist(body)
+
+    def _persist(self, body: Body) -> None:
+        """Scratch in device memory is reused from row to row."""
+        self.builder = replace(self.builder, persistent=bool(buffers_in(body, self.memory, Space.SCRATCH)))
 
     def _program(self, launches: list[Launch]) -> Program:
         return self.builder.program(self.kernel.name, launches, self.sizes)
