@@ -8,7 +8,7 @@ from collections import Counter
 from gufunc.analysis.accesses import accesses
 from gufunc.analysis.intervals import largest
 from gufunc.ir import walk
-from gufunc.ir.nodes import Body, Buffer, Space
+from gufunc.ir.nodes import Atomic, Body, Buffer, Space
 from gufunc.ir.ops import const
 from gufunc.transform.memory import WARP, WIDEST, Addressing, Memory
 
@@ -41,8 +41,10 @@ def fitting(body: Body, memory: Memory, room: int, lanes: int) -> list[Buffer]:
     uses = Counter[str]()
     for access in accesses(body):
         uses[access.buffer] += _TRIPS ** sum(not loop.unroll for loop in access.loops)
+    tallies = {s.buffer for s in walk.statements(body) if isinstance(s, Atomic)}  # their bins are shared already
+    scratch = [buffer for buffer in buffers_in(body, memory, Space.SCRATCH) if buffer.name not in tallies]
     found = []
-    for buffer in sorted(buffers_in(body, memory, Space.SCRATCH), key=lambda b: -uses[b.name] / most_bytes(b, memory)):
+    for buffer in sorted(scratch, key=lambda buffer: -uses[buffer.name] / most_bytes(buffer, memory)):
         if (size := _pitch(buffer, memory, lanes) * buffer.dtype.itemsize) <= room:
             found.append(buffer)
             room -= size
