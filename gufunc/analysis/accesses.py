@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gufunc.ir.nodes import Body, Expr, For, If, Line, Load, Op, Store, While
-from gufunc.ir.ops import LAZY
-from gufunc.ir.walk import breaks, operands, target, written
+from gufunc.ir.nodes import INDEX, Body, Expr, For, If, Line, Load, Op, Select, Sort, Store, While
+from gufunc.ir.ops import LAZY, const
+from gufunc.ir.walk import breaks, operands, ordered, target, written
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,9 @@ def accesses(body: Body, loops: tuple[For, ...] = (), guarded: bool = False) -> 
         match statement:
             case Store():
                 yield Access(target(statement), True, loops, guarded, statement.line)
+            case Sort() | Select():
+                yield Access(_anywhere(statement.keys), False, loops, True, statement.line)
+                yield from (Access(_anywhere(name), True, loops, True, statement.line) for name in ordered(statement))
             case If():
                 yield from accesses(statement.then, loops, True)
                 yield from accesses(statement.orelse, loops, True)
@@ -63,6 +66,11 @@ def read_back(body: Body) -> set[str]:
         elif access.buffer in stored or (access.buffer in written(body) and not access.certain):
             found.add(access.buffer)
     return found
+
+
+def _anywhere(buffer: str) -> Load:
+    """Stands for any element of a vector, since nothing is ever proved of an index that is loaded."""
+    return Load(buffer, (Load(buffer, (const(0),), INDEX),), INDEX)
 
 
 def _loads(value: Expr, lazy: bool) -> Iterator[tuple[Load, bool]]:

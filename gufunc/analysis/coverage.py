@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from gufunc.ir.affine import Polynomial, polynomial
 from gufunc.ir.facts import Facts
-from gufunc.ir.nodes import Body, Buffer, Effect, Expr, For, If, Raise, Store, Var, While
+from gufunc.ir.nodes import Body, Buffer, Effect, Expr, For, If, Raise, Select, Sort, Store, Var, While
 from gufunc.ir.walk import assigned, breaks, loads, operands, read, statements, variables
 
 Span = tuple[Polynomial, Polynomial]  # from the first index up to, but not including, the second
@@ -44,6 +44,8 @@ class _Cover:
                     regions = self._after_loop(statement, regions, facts)
                 case While():
                     self.after(statement.body, regions, facts)
+                case Sort() | Select():
+                    self.read_early.add(statement.keys)
                 case Effect(action=Raise()):
                     regions = self.whole  # an error leaves the outputs unspecified
                 case Effect():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from gufunc.ir.nodes import Assign, Barrier, Body, Break, Copy, Effect, For, If, Stmt, Store, Var, While
+from gufunc.ir.nodes import Assign, Barrier, Body, Break, Copy, Effect, For, If, Ordering, Stmt, Store, Var, While
 from gufunc.ir.walk import assigned, operands, rewrite_statements, statements, variables
 
 Live = frozenset[Var]
@@ -73,13 +73,13 @@ class Liveness:
 
 def _matters(body: Body, live: Live) -> bool:
     """Whether a loop does more than find its own end."""
-    acts = any(isinstance(statement, Store | Effect | Copy | Barrier) for statement in statements(body))
+    acts = any(isinstance(statement, Store | Effect | Copy | Barrier | Ordering) for statement in statements(body))
     return acts or not live.isdisjoint(assigned(body))
 
 
 def computing(body: Body, wanted: Iterable[Var]) -> Body:
     """Just the statements of `body` that lead to the values of `wanted`, with no stores or effects."""
-    pure = rewrite_statements(body, lambda statement: () if isinstance(statement, Store | Effect) else (statement,))
+    pure = rewrite_statements(body, lambda each: () if isinstance(each, Store | Effect | Ordering) else (each,))
     return Liveness(pure, wanted).body
 
 

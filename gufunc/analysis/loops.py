@@ -142,6 +142,8 @@ def _refuse_effects(loop: For) -> None:
             raise Serial("it may raise", statement.line, TESTABLE_AHEAD)
         if isinstance(statement, Effect):
             raise Serial("it prints", statement.line, "print after the loop")
+    for ordering in walk.orderings(loop.body):
+        raise Serial("its iterations sort in one temporary", ordering.line, "make each iteration a row of the call")
     if walk.breaks(loop.body):
         line = next(s.line for s in walk.statements(loop.body) if isinstance(s, Break))
         raise Serial("it may end early", line, TESTABLE_AHEAD)

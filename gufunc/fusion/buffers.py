@@ -80,6 +80,8 @@ class Buffers:
     def _reused(self, body: Body) -> dict[str, str]:
         """For each scratch array, an earlier one like it whose last reader has run, or else itself."""
         scratch = {buffer.name: buffer for buffer in self.others if buffer.space is Space.SCRATCH and buffer.shape}
+        for ordering in walk.orderings(body):  # its buffers are its own
+            scratch = {name: buffer for name, buffer in scratch.items() if name not in walk.ordered(ordering)}
         used = [sorted(scratch.keys() & (walk.read((each,)) | walk.written((each,)))) for each in body]
         last = {name: position for position, names in enumerate(used) for name in names}
         chosen: dict[str, str] = {}

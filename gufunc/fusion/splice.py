@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
 from gufunc.ir import ops, walk
-from gufunc.ir.nodes import Assign, Body, Effect, Exit, Expr, For, If, Load, Op, Raise, Stmt, Store, Var
+from gufunc.ir.nodes import Assign, Body, Effect, Exit, Expr, For, If, Load, Op, Raise, Select, Sort, Stmt, Store, Var
 
 ROW = "row"  # the label of the block that a raise leaves
 
@@ -58,7 +58,16 @@ class Splice:
             case Store():
                 place = self.buffers[statement.buffer](statement.index, scope)
                 statement = replace(put(place, statement.value), line=statement.line)
+            case Sort(keys, _, order):
+                statement = replace(statement, keys=self._scratch(keys), order=order and self._scratch(order))
+            case Select(keys, _, _, picked):
+                statement = replace(statement, keys=self._scratch(keys), picked=self._scratch(picked))
         scope.statements.append(statement)
+
+    def _scratch(self, name: str) -> str:
+        """The new name of one of the kernel's own vectors."""
+        assert isinstance(first := self.buffers[name]((ops.const(0),), Scope()), Load)
+        return first.buffer
 
     def _renamed(self, var: Var) -> Var:
         assert isinstance(new := self.variables[var], Var)

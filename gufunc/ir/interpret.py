@@ -111,9 +111,27 @@ class _Machine:
                     self.arrays[target][self._element(target, to, k)] = moved
             case nodes.Effect():
                 self._effect(statement)
+            case nodes.Sort() | nodes.Select():
+                self._order(statement)
             case nodes.Barrier():
                 pass
         return None
+
+    def _order(self, ordering: nodes.Ordering) -> None:
+        count = int(self.value(ordering.count))
+        if not 0 <= count <= len(self.arrays[ordering.keys]):
+            raise UndefinedBehaviour(f"{ordering.keys} does not hold {count} keys")
+        keys = self.arrays[ordering.keys][:count]
+        if isinstance(ordering, nodes.Sort) and ordering.order is None:
+            keys.sort()
+            return
+        if isinstance(ordering, nodes.Sort):
+            self.arrays[ordering.order or ""][:count] = np.argsort(keys, kind="stable")
+        elif count:
+            if not 0 <= (rank := int(self.value(ordering.rank))) < count:
+                raise UndefinedBehaviour(f"{count} keys have no rank {rank}")
+            self.arrays[ordering.picked][:] = np.sort(keys)[[rank, min(rank + 1, count - 1)]]
+        keys[:] = UNINITIALISED
 
     def _counted(self, loop: nodes.For) -> Jump:
         start, stop, step = (int(self.value(bound)) for bound in (loop.start, loop.stop, loop.step))

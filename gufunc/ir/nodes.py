@@ -258,7 +258,35 @@ class Barrier(Statement):
     mask: Expr | None = None
 
 
-Stmt = Assign | Store | If | For | While | Block | Exit | Break | Effect | Copy | Barrier
+@dataclass(frozen=True)
+class Sort(Statement):
+    """Puts the first `count` of `keys` in ascending order. Not found in a `Program`: a schedule expands it.
+
+    `keys` is a scratch vector of uint32 or uint64. If there is an `order`, an int64 scratch vector, that gets the
+    positions of the keys in their stable order instead, and what `keys` then holds is unspecified.
+    """
+
+    keys: str
+    count: Expr
+    order: str | None = None
+
+
+@dataclass(frozen=True)
+class Select(Statement):
+    """Finds two neighbours in the order of the first `count` of `keys`, which are as for `Sort`.
+
+    Unless `count` is 0, `rank` is below it. `picked[0]` gets the key of that rank, and `picked[1]` that of the next
+    rank, or the last key again. What `keys` then holds is unspecified.
+    """
+
+    keys: str
+    count: Expr
+    rank: Expr
+    picked: str
+
+
+Ordering = Sort | Select
+Stmt = Assign | Store | If | For | While | Block | Exit | Break | Effect | Copy | Barrier | Sort | Select
 Body = tuple[Stmt, ...]
 
 

@@ -115,6 +115,10 @@ def _statement(statement: Stmt) -> str:
             return f"{target}[{_listed(to)}] = {source}[{_listed(at)}], {width} wide"
         case nodes.Barrier(mask):
             return f"barrier({'' if mask is None else text(mask)})"
+        case nodes.Sort(keys, count, order):
+            return f"sort {keys}[:{text(count)}]" + (f" into the positions {order}" if order else "")
+        case nodes.Select(keys, count, rank, picked):
+            return f"{picked} = select rank {text(rank)} of {keys}[:{text(count)}]"
     raise TypeError(f"{statement!r} is no part of the IR")
 
 

@@ -47,7 +47,7 @@ _ALLOWED_IN: dict[str, set[Dialect]] = {
     **dict.fromkeys(("Barrier", *ops.SHUFFLES), {Dialect.SCHEDULED, Dialect.CUDA}),
     "blend": _SCHEDULED,
     "Atomic": {Dialect.MARKED, Dialect.SCHEDULED, Dialect.CUDA},
-    "SCRATCH": set(Dialect) - _PROGRAMS,
+    **dict.fromkeys(("Sort", "Select", "SCRATCH"), set(Dialect) - _PROGRAMS),
 }
 _WIDEST_COPY = 16  # bytes
 
@@ -209,6 +209,8 @@ class _Verifier:
                 self._effect(statement)
             case nodes.Copy():
                 self._copy(statement)
+            case nodes.Sort() | nodes.Select():
+                self._ordering(statement)
             case nodes.Barrier(mask) if mask is not None:
                 self._require(mask, INDEX, "the mask")
             case _ if not isinstance(statement, nodes.Statement):
@@ -286,6 +288,20 @@ class _Verifier:
             self._expression(Load(copy.source, copy.at, dtype))
             if not 1 <= copy.width <= _WIDEST_COPY // dtype.itemsize:
                 self._fail(f"a copy moves from one element to {_WIDEST_COPY} bytes")
+
+    def _ordering(self, ordering: nodes.Ordering) -> None:
+        for operand in walk.operands(ordering):
+            self._require(operand, INDEX, "a count or a rank")
+        dtype, _ = self._array(ordering.keys) or (None, 0)
+        if dtype is not None and dtype not in (np.uint32, np.uint64):
+            self._fail(f"keys are uint32 or uint64, not {dtype}")
+        result = INDEX if isinstance(ordering, nodes.Sort) else dtype
+        for name, held in zip(walk.ordered(ordering), (dtype, result)):
+            self._changes(name)
+            if held is not None:
+                self._element(Load(name, (Const(0, INDEX),), held))
+            if self.buffers and self.buffers[name].space is Space.OPERAND:
+                self._fail(f"{name} is an operand, and must be a temporary")
 
     def _array(self, name: str) -> tuple[np.dtype, int] | None:
         if name not in self.arrays and self.buffers is not None:

@@ -19,6 +19,9 @@ from gufunc.ir.nodes import (
     If,
     Load,
     Op,
+    Ordering,
+    Select,
+    Sort,
     Stmt,
     Store,
     Var,
@@ -54,6 +57,10 @@ def operands(statement: Stmt) -> tuple[Expr, ...]:
             return (*statement.to, *statement.at)
         case Barrier() if statement.mask is not None:
             return (statement.mask,)
+        case Sort():
+            return (statement.count,)
+        case Select():
+            return statement.count, statement.rank
     return ()
 
 
@@ -83,6 +90,16 @@ def loops(body: Body) -> Iterator[For]:
     return (statement for statement in statements(body) if isinstance(statement, For))
 
 
+def orderings(body: Body) -> list[Ordering]:
+    return [statement for statement in statements(body) if isinstance(statement, Ordering)]
+
+
+def ordered(statement: Ordering) -> tuple[str, ...]:
+    """The buffers that it may store to. It loads only from the first, its keys."""
+    result = statement.order if isinstance(statement, Sort) else statement.picked
+    return (statement.keys, result) if result else (statement.keys,)
+
+
 def variables(*values: Expr) -> set[Var]:
     return {part for value in values for part in subexpressions(value) if isinstance(part, Var)}
 
@@ -110,6 +127,8 @@ def written(body: Body) -> set[str]:
             names.add(statement.buffer)
         elif isinstance(statement, Copy):
             names.add(statement.target)
+        elif isinstance(statement, Ordering):
+            names.update(ordered(statement))
         elif isinstance(statement, Effect) and isinstance(statement.action, Call):
             names.update(statement.action.written)
     return names
@@ -121,6 +140,8 @@ def read(body: Body) -> set[str]:
     for statement in statements(body):
         if isinstance(statement, Copy):
             names.add(statement.source)
+        elif isinstance(statement, Ordering):
+            names.add(statement.keys)
         elif isinstance(statement, Effect) and isinstance(statement.action, Call):
             names.update(statement.action.operands)
     return names
@@ -167,6 +188,10 @@ def with_operands(statement: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
             return replace(statement, to=tuple(map(change, statement.to)), at=tuple(map(change, statement.at)))
         case Barrier() if statement.mask is not None:
             return replace(statement, mask=change(statement.mask))
+        case Sort():
+            return replace(statement, count=change(statement.count))
+        case Select():
+            return replace(statement, count=change(statement.count), rank=change(statement.rank))
     return statement
 
 

@@ -12,7 +12,25 @@ from gufunc.analysis.bounds import host_guess
 from gufunc.ir import walk
 from gufunc.ir.affine import polynomial
 from gufunc.ir.evaluate import evaluate
-from gufunc.ir.nodes import INDEX, Assign, Body, Call, Expr, Fold, For, If, Load, Op, Space, Stmt, Store, Var, While
+from gufunc.ir.nodes import (
+    INDEX,
+    Assign,
+    Body,
+    Call,
+    Expr,
+    Fold,
+    For,
+    If,
+    Load,
+    Op,
+    Ordering,
+    Sort,
+    Space,
+    Stmt,
+    Store,
+    Var,
+    While,
+)
 from gufunc.schedule.geometry import Machine
 from gufunc.schedule.prepare import PreparedKernel
 from gufunc.transform.bins import atomic_layout
@@ -30,6 +48,8 @@ _SCAN = 12  # for each variable of a scan, in each iteration
 _BIN = 6  # clearing a bin and merging it
 _JOINED = 10  # recovering the counters of a collapsed nest
 _UNKNOWN_TRIPS = 32
+_COMPARISON = {True: 30, False: 3}  # with its share of the moves, in a sort by one CUDA thread and on the CPU
+_SELECTION = 3  # comparisons for each key
 
 
 @dataclass(frozen=True)
@@ -84,6 +104,14 @@ class Estimator:
         self._values[loop.counter.name] = (start or 0) + trips // 2
         return trips
 
+    def ordering(self, statement: Ordering) -> float:
+        """The cost of a sort or a selection to one thread."""
+        count = self.value(statement.count)
+        if count is None:
+            count = self.value(self.kernel.buffers[statement.keys].shape[0]) or _UNKNOWN_TRIPS
+        comparisons = count.bit_length() if isinstance(statement, Sort) else _SELECTION
+        return max(count, 0) * comparisons * _COMPARISON[self.machine.cuda]
+
     def knows(self, statement: Stmt) -> bool:
         """Whether the estimate of the statement itself is more than a guess. Ask about outer loops first."""
         if isinstance(statement, For):
@@ -120,6 +148,8 @@ class Estimator:
         for statement in _expected(body):
             if isinstance(statement, For):
                 part = self._loop(statement, lanes, top, outermost)
+            elif isinstance(statement, Ordering):
+                part = Estimate(self.ordering(statement), waiting=self.ordering(statement))
             else:
                 still_top = top and isinstance(statement, If)
                 inner = (self._body(arm, lanes, still_top, outermost) for arm in walk.bodies(statement))
@@ -185,6 +215,8 @@ class Estimator:
         return sum(self._statement(statement, across) for statement in _expected(body))
 
     def _statement(self, statement: Stmt, across: Var | None) -> float:
+        if isinstance(statement, Ordering):
+            return self.ordering(statement)
         repeats = (
             self.trips(statement)
             if isinstance(statement, For)

@@ -20,6 +20,7 @@ from gufunc.transform.bind import ROW, ROWS, SLOTS, keep_private, place_scratch
 from gufunc.transform.cut import CHUNKS, cut, in_chunks, outside_loops
 from gufunc.transform.jam import is_uniform
 from gufunc.transform.memory import Inapplicable
+from gufunc.transform.order_serial import expand_serially
 from gufunc.transform.parallelise import parallelise
 from gufunc.transform.tasks import (
     LANE,
@@ -146,6 +147,7 @@ def _build(
     builder = bind_operands(kernel, call, WITHIN)
     memory, line, together = builder.memory, call.loop_shape[-1], schedule.lanes
     body = parallelise(kernel.body, dict.fromkeys(vectors + pieces, 1), kernel.verdicts)
+    body = expand_serially(body, memory)
     nests = [find_nest(loop, kernel.verdicts, memory) for loop in walk.loops(kernel.body)] if vectors else []
     panels = {found.rows.counter: found for found in nests if found and has_panels(found, memory)}
     if schedule.kind != Kind.PIECES:

@@ -21,6 +21,7 @@ from gufunc.transform.columns import by_columns
 from gufunc.transform.cut import Phase, cut, in_bands, in_chunks, outside_loops
 from gufunc.transform.hold import hold, reused
 from gufunc.transform.memory import WARP, Inapplicable
+from gufunc.transform.order_serial import expand_serially
 from gufunc.transform.pairs import in_pair_tiles
 from gufunc.transform.parallelise import parallelise
 from gufunc.transform.place import buffers_in, keep_shared
@@ -52,6 +53,7 @@ def build(
     recipe = _Recipe(kernel, schedule, machine, builder, dict(depths).keys() - shared)
     if recipe.stores_temporaries(body):
         body = recompute(body, kernel.body, shared, recipe.memory)
+    body = expand_serially(body, recipe.memory)
     body = tally(body, recipe.memory, one_team=schedule.kind == Kind.LANES)
     steps = {
         Kind.SERIAL: recipe.serial,

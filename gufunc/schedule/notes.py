@@ -8,7 +8,7 @@ import numpy as np
 
 from gufunc.analysis.loops import DROP_STRICT, TESTABLE_AHEAD, Verdict
 from gufunc.ir import ops, walk
-from gufunc.ir.nodes import Body, For, Line, Op, Stmt, While
+from gufunc.ir.nodes import Body, For, Line, Op, Ordering, Sort, Stmt, While
 from gufunc.schedule.prepare import PreparedKernel
 
 _ARITHMETIC = ops.ARITHMETIC | ops.MATH
@@ -36,13 +36,18 @@ def on_serial_loops(full: tuple[str, ...]) -> list[str]:
 def _verdicts(kernel: PreparedKernel) -> Iterator[str]:
     """A note on each of the user's loops, and one on all the loops of each call of a library function."""
     groups: dict[tuple[Line | None, int], list[Verdict | None]] = {}
+    orderings: dict[Line | None, str] = {}
     for number, loop in enumerate(_expected(kernel.body)):
         if isinstance(loop, For | While) and loop.line:
             key = loop.line, 0 if loop.line.function else number
             groups.setdefault(key, []).append(kernel.verdicts[loop.counter] if isinstance(loop, For) else None)
+        elif isinstance(loop, Ordering):
+            orderings[loop.line] = "sort" if isinstance(loop, Sort) else "selection"
     for (line, _), verdicts in groups.items():
-        text = f"{line.function}: {_summary(verdicts)}" if line and line.function else _described(verdicts[0])
-        yield f"{_place(line)}: {text}"
+        if line and line.function:
+            yield f"{_place(line)}: {line.function}: {_summary(verdicts, orderings.get(line))}"
+        else:
+            yield f"{_place(line)}: {_described(verdicts[0])}"
 
 
 def _expected(body: Body) -> Iterator[Stmt]:
@@ -65,11 +70,11 @@ def _described(verdict: Verdict | None) -> str:
     return f"{verdict.description}{cause}{advice}"
 
 
-def _summary(verdicts: list[Verdict | None]) -> str:
+def _summary(verdicts: list[Verdict | None], ordering: str | None) -> str:
     """The names of a library function's variables mean nothing to its caller. It takes as long as a serial loop."""
     kinds = dict.fromkeys(verdict.kind if verdict else "serial" for verdict in verdicts)
     if "serial" not in kinds:
-        return ", ".join(kinds)
+        return ", ".join([*kinds, ordering] if ordering else kinds)
     by_choice = any(verdict and verdict.advice == DROP_STRICT for verdict in verdicts)
     return f"serial\n  to spread it, {DROP_STRICT}" if by_choice else "serial"
 

@@ -92,6 +92,7 @@ def cut(body: Body, loops: Collection[For], widen: Callable[[For], list[Phase]],
 def _repeatable(body: Body, stored: set[str]) -> bool:
     """Whether every launch can run `body` for itself, which saves one."""
     costly = any(isinstance(statement, Store | Effect | For | While) for statement in walk.statements(body))
+    costly |= bool(walk.orderings(body))
     return not costly and not walk.read(body) & stored
 
 

@@ -101,6 +101,8 @@ class _Restructuring:
         return min(options, key=lambda option: option.price).code
 
     def _improved(self, loop: For | While, known: Body, context: Context) -> _Option:
+        if walk.orderings(loop.body):  # no rewrite gives each iteration keys of its own
+            return _Option((loop,), _SERIAL)
         if isinstance(loop, While):
             best, code = _Option((loop,), _SERIAL), count_while(loop, next(self.counters), context)
             if code is None:

@@ -186,7 +186,7 @@ ORDER = [
     *cases("np.sort(a); np.argsort(a, kind='stable'); np.partition(a, 1)[1:2]; a[np.argpartition(a, 0)[:1]]"),
     *cases("np.unique(a)", inexact=True),
     *few("np.unique(a, return_index=True, return_inverse=True, return_counts=True)"),
-    *cases("np.{|nan}median(a)", refused=COMPLEX, inexact=True),
+    *cases("np.{|nan}median(a)", inexact=True),
     *once("np.sort(m, {0|None}, 'stable'); np.{sort|argsort}(m, -1, stable=True); m.argsort(None, 'stable')"),
     *once("m.sort(0, 'stable'); a.sort(stable=True); np.unique(m, return_{inverse|counts}=True)"),
     *once("np.partition(a, i)[i:][:1]; np.partition(m, (0, 1), axis=0)[:2]; a[a.argpartition(i, axis=0)[i:][:1]]"),

@@ -6,6 +6,7 @@ from gufunc.frontend.library import (  # noqa: F401
     linalg,
     mathematics,
     order,
+    quantiles,
     reductions,
     scans,
     searching,

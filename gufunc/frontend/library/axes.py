@@ -92,5 +92,21 @@ def lines(code: Emitter, a: Value, axis: Value) -> Items:
 
 
 @intrinsic()
+def parts(code: Emitter, a: Array, axis: Value) -> Items:
+    """The views of `a` that a reduction along `axis` makes one number of."""
+    reduced = axis_numbers(code, axis, a.ndim)
+    kept = [number for number in range(a.ndim) if number not in reduced]
+    return Items(tuple(a.shape[number] for number in kept), lambda index: views.part(a, dict(zip(kept, index))))
+
+
+@intrinsic()
+def shape_without(code: Emitter, a: Array, axis: Value, keepdims: Value) -> tuple[Scalar, ...]:
+    """The shape that a reduction along `axis` leaves."""
+    reduced, keeps = axis_numbers(code, axis, a.ndim), flag(code, keepdims)
+    kept = [number for number in range(a.ndim) if keeps or number not in reduced]
+    return tuple(python_number(ONE if number in reduced else a.shape[number]) for number in kept)
+
+
+@intrinsic()
 def first(code: Emitter, array: Array) -> Scalar:
     return arrays.load(code, array, (ZERO,) * array.ndim)

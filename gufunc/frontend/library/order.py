@@ -1,15 +1,13 @@
-"""Sorting and order statistics. NaN sorts last, and nothing here is recursive."""
+"""Sorting. NaN sorts last. Real numbers become keys for the IR's `Sort`, and complex ones take a heapsort."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from gufunc.frontend.library.axes import across, lines, require_elements
-from gufunc.frontend.library.checks import checking, unsupported
-from gufunc.frontend.library.dtypes import floating, is_weak
+from gufunc.frontend.library.axes import lines, normalized
+from gufunc.frontend.library.keys import key_of, key_type, sort_keys, tied_key_of, values_of
 from gufunc.frontend.library.registry import implements
 
 
@@ -49,60 +47,77 @@ def _heapsort(a: Any, before: Any) -> None:
         a[root] = item
 
 
-def _select(a: Any, k: int) -> None:
-    """Partitions around position `k`. Bad pivots use up the budget, and what is left is then sorted."""
-    low, high = 0, len(a) - 1
-    budget = 8 * len(a)
-    while low < high and budget > 0:
-        budget -= high - low
-        pivot = _middle(a[low], a[(low + high) // 2], a[high])
-        i, j = low, high
-        while i <= j:
-            while precedes(a[i], pivot):
-                i += 1
-            while precedes(pivot, a[j]):
-                j -= 1
-            if i <= j:
-                a[i], a[j] = a[j], a[i]
-                i, j = i + 1, j - 1
-        low, high = (low, j) if k <= j else (i, high) if k >= i else (k, k)
-    _heapsort(a[low : high + 1], precedes)
+def keys_of(a: Any, tied: bool = False) -> tuple[Any, int]:
+    """A key for each element, and how many of them are not NaN. With `tied`, all that sort alike get one key."""
+    keys = np.empty(a.size, key_type(a.dtype))
+    valid = 0
+    for i, x in enumerate(a.flat):
+        keys[i] = tied_key_of(x, a.dtype) if tied else key_of(x, a.dtype)
+        valid += not np.isnan(x)
+    return keys, valid if a.dtype.kind in "fc" else a.size
 
 
-def _middle(p: Any, q: Any, r: Any) -> Any:
-    if precedes(q, p):
-        p, q = q, p
-    return q if precedes(q, r) else p if precedes(r, p) else r
+def sort_all(keys: Any) -> None:
+    if keys.dtype.kind == "c":
+        _heapsort(keys, precedes)
+    else:
+        sort_keys(keys)
+
+
+def _order_of(line: Any) -> Any:
+    """The positions of its elements in their stable order."""
+    keys, order = keys_of(line, True)[0], np.empty(len(line), np.int64)
+    if keys.dtype.kind == "c":
+        order[:] = np.arange(len(order))
+        _heapsort(order, lambda i, j: precedes(keys[i], keys[j]) or (i < j and not precedes(keys[j], keys[i])))
+    else:
+        sort_keys(keys, order)
+    return order
+
+
+def _sorted(line: Any, stable: Any) -> Any:
+    """Only floats can show whether a sort is stable: by the signs of zeros and of NaN."""
+    if line.dtype.kind in "fc" and stable:
+        order, values = _order_of(line), np.empty(len(line), line.dtype)
+        for i in range(len(values)):
+            values[i] = line[order[i]]
+        return values
+    keys = keys_of(line)[0]
+    sort_all(keys)
+    return values_of(keys, line.dtype)
+
+
+def _is_stable(kind: Any, stable: Any) -> Any:
+    return (kind is not None and kind in ("stable", "mergesort")) or (stable is not None and stable)
 
 
 @implements(method="sort")
 def sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
     for line in lines(a, axis):
-        _heapsort(line, precedes)
+        line[:] = _sorted(line, _is_stable(kind, stable))
 
 
 @implements(np.sort)
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    result = np.array(np.ravel(a) if axis is None else a)
-    sort_in_place(result, 0 if axis is None else axis)
-    return result
+    return _along(_sorted, a, axis, np.asarray(a).dtype, _is_stable(kind, stable))
 
 
 @implements(np.argsort, method="argsort")
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     """Always stable: ties go by position."""
+    return _along(_order_of, a, axis, np.int64)
+
+
+def _along(function: Any, a: Any, axis: Any, dtype: Any, *extra: Any) -> Any:
+    """An array like `a` that has `function(line, *extra)` in place of each line."""
     source = np.ravel(a) if axis is None else np.asarray(a)
-    along = 0 if axis is None else axis
-    result = np.empty(source.shape, np.int64)
-    for line, order in zip(lines(source, along), lines(result, along)):
-        _order_of(line, order)
+    along = normalized(0 if axis is None else axis, source)
+    if source.ndim == 1:
+        return function(source, *extra)
+    result = np.empty(source.shape, dtype)
+    for line, target in zip(lines(source, along), lines(result, along)):
+        target[:] = function(line, *extra)
     return result
-
-
-def _order_of(line: Any, order: Any) -> None:
-    for i in range(len(order)):
-        order[i] = i
-    _heapsort(order, lambda i, j: precedes(line[i], line[j]) or (i < j and not precedes(line[j], line[i])))
 
 
 def _check_kth(kth: Any, length: int) -> None:
@@ -114,18 +129,13 @@ def _check_kth(kth: Any, length: int) -> None:
 @implements(method="partition")
 def partition_in_place(a: Any, kth: Any, axis: int = -1) -> None:
     _check_kth(kth, a.shape[axis])
-    for line in lines(a, axis):
-        if np.ndim(kth) == 0:
-            _select(line, kth % len(line))
-        else:
-            _heapsort(line, precedes)
+    sort_in_place(a, axis)
 
 
 @implements(np.partition)
 def partition(a: Any, kth: Any, axis: Any = -1) -> Any:
-    result = np.array(np.ravel(a) if axis is None else a)
-    partition_in_place(result, kth, 0 if axis is None else axis)
-    return result
+    _check_kth(kth, np.size(a) if axis is None else np.shape(a)[axis])
+    return sort(a, axis)
 
 
 @implements(np.argpartition, method="argpartition")
@@ -138,137 +148,27 @@ def argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
 def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
     flat = np.ravel(ar)
     order: Any = argsort(flat) if return_index or return_inverse else None
-    values = sort(flat) if order is None else flat[order]
-    index, inverse, counts = np.empty(len(flat), np.int64), np.empty(len(flat), np.int64), np.empty(len(flat), np.int64)
+    ordered = sort(flat) if order is None else flat[order]
+    values = np.empty(len(flat), flat.dtype)
+    starts, inverse = np.empty(len(flat), np.int64), np.empty(len(flat), np.int64)
     count = 0
-    for i in range(len(values)):
-        if count == 0 or (precedes(values[count - 1], values[i]) and not np.isnan(values[count - 1])):
-            values[count] = values[i]
-            if return_index:
-                index[count] = order[i]
-            if return_counts:
-                counts[count] = 0
+    for i in range(len(flat)):
+        previous, x = ordered[max(i - 1, 0)], ordered[i]
+        if i == 0 or (precedes(previous, x) and not np.isnan(previous)):
+            values[count] = x
+            if return_index or return_counts:
+                starts[count] = i
             count += 1
         if return_inverse:
             inverse[order[i]] = count - 1
-        if return_counts:
-            counts[count - 1] += 1
-    extras: tuple[Any, ...] = (index[:count],) if return_index else ()
+    extras: tuple[Any, ...] = (order[starts[:count]],) if return_index else ()
     extras += (inverse.reshape(np.shape(ar)),) if return_inverse else ()
-    extras += (counts[:count],) if return_counts else ()
+    extras += (_run_lengths(starts[:count], len(flat)),) if return_counts else ()
     return (values[:count], *extras) if extras else values[:count]
 
 
-def _ranked(a: Any, skip_nan: bool) -> Any:
-    """A copy of the values that have a rank. It is empty if a NaN makes every statistic NaN."""
-    values = np.empty(a.size, a.dtype)
-    count = 0
-    for x in a.flat:
-        if not np.isnan(x):
-            values[count] = x
-            count += 1
-    return values[: count if skip_nan or count == a.size else 0]
-
-
-def _pair_at(values: Any, k: int, is_sorted: bool) -> tuple[Any, Any]:
-    """The values of rank `k` and the next, or the last value twice."""
-    if is_sorted:
-        return values[k], values[min(k + 1, len(values) - 1)]
-    _select(values, k)
-    following = values[len(values) - 1]
-    for i in range(k + 1, len(values)):
-        following = min(following, values[i])
-    return values[k], following
-
-
-def _median(a: Any, skip_nan: bool) -> Any:
-    values, inexact = _ranked(a, skip_nan), floating(a.dtype)
-    if len(values) == 0:
-        return inexact.type(np.nan)
-    low, high = _pair_at(values, (len(values) - 1) // 2, False)
-    return inexact.type(low if len(values) % 2 else (inexact.type(low) + inexact.type(high)) / 2)
-
-
-def _quantile_of(values: Any, q: Any, method: str, dtype: Any, is_sorted: bool) -> Any:
-    if not 0 <= q <= 1:
-        raise ValueError("Quantiles must be in the range [0, 1], and percentiles in [0, 100]")
-    if len(values) == 0:
-        return dtype.type(np.nan)
-    # In the type of `q`, as in NumPy: that decides the rank where the position is close to a whole number.
-    precision = floating(q.dtype).type
-    position = min(np.float64(precision(precision(len(values) - 1) * precision(q))), len(values) - 1)
-    if method != "linear" and method != "midpoint":
-        rank = (
-            math.floor(position)
-            if method == "lower"
-            else math.ceil(position)
-            if method == "higher"
-            else round(position)
-        )
-        return dtype.type(_pair_at(values, rank, is_sorted)[0])
-    low, high = _pair_at(values, math.floor(position), is_sorted)
-    fraction = position % 1 if method == "linear" else 0.5 * (position % 1 > 0)
-    gap = np.float64(high) - np.float64(low)
-    return dtype.type(low + gap * fraction if fraction < 0.5 else high - gap * (1 - fraction))
-
-
-def _one_quantile(a: Any, q: Any, method: str, dtype: Any, skip_nan: bool) -> Any:
-    return _quantile_of(_ranked(a, skip_nan), q, method, dtype, False)
-
-
-def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skip_nan: bool) -> Any:
-    if method not in ("linear", "lower", "higher", "nearest", "midpoint"):
-        unsupported("a quantile's method must be 'linear', 'lower', 'higher', 'nearest' or 'midpoint' in a kernel")
-    source = np.asarray(a)
-    if checking() and not skip_nan:
-        require_elements(source, axis, "an empty array has no quantile", IndexError)
-    is_whole = np.asarray(q).dtype.kind in "biu"
-    method = "lower" if is_whole and method == "linear" else method
-    dtype = source.dtype
-    if method in ("linear", "midpoint"):
-        dtype = np.result_type(dtype, 1.0 if is_weak(q) else floating(np.asarray(q).dtype))
-    if np.ndim(q) == 0:
-        return across(_one_quantile, source, axis, keepdims, q, method, dtype, skip_nan)
-    if keepdims or (axis is not None and source.ndim > 1):
-        unsupported("several quantiles are taken only over a whole array in a kernel")
-    values = _ranked(source, skip_nan)
-    _heapsort(values, precedes)
-    return np.array([_quantile_of(values, each, method, dtype, True) for each in np.asarray(q).flat]).reshape(
-        np.shape(q)
-    )
-
-
-@implements(np.median)
-def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return across(_median, a, axis, keepdims, False)
-
-
-@implements(np.nanmedian)
-def nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return across(_median, a, axis, keepdims, True)
-
-
-@implements(np.quantile)
-def quantile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False) -> Any:
-    return _quantile(a, q, axis, method, keepdims, False)
-
-
-@implements(np.nanquantile)
-def nanquantile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False) -> Any:
-    return _quantile(a, q, axis, method, keepdims, True)
-
-
-def _fraction(percent: Any) -> Any:
-    if is_weak(percent):
-        return percent / 100
-    return floating(np.asarray(percent).dtype).type(np.asarray(percent) / 100)
-
-
-@implements(np.percentile)
-def percentile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False) -> Any:
-    return _quantile(a, _fraction(q), axis, method, keepdims, False)
-
-
-@implements(np.nanpercentile)
-def nanpercentile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False) -> Any:
-    return _quantile(a, _fraction(q), axis, method, keepdims, True)
+def _run_lengths(starts: Any, end: int) -> Any:
+    lengths = np.empty(len(starts), np.int64)
+    for i in range(len(starts)):
+        lengths[i] = (starts[i + 1] if i + 1 < len(starts) else end) - starts[i]
+    return lengths
