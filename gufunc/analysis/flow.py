@@ -45,6 +45,11 @@ class Flow:
 
     def __init__(self, body: Body, carried: set[Var], facts: Facts) -> None:
         self.sites = list(sites(body, facts))
+        self._assignments: dict[Var, list[Site]] = {}
+        for site in self.sites:
+            if isinstance(site.statement, Assign):
+                self._assignments.setdefault(site.statement.var, []).append(site)
+        self._inputs: dict[Var, set[Var]] = {}
         self._reach: dict[Var | str, set[Var]] = {var: {var} for var in carried}
         changed = True
         while changed:
@@ -64,21 +69,32 @@ class Flow:
         return self.of(*site.controls, *walk.operands(site.statement))
 
     def assignments(self, var: Var) -> list[Site]:
-        return [site for site in self.sites if isinstance(site.statement, Assign) and site.statement.var == var]
+        return list(self._assignments.get(var, ()))
 
     def sources(self, carried: Iterable[Var]) -> set[Var]:
         """The carried variables whose values reach those of `carried`, in this iteration or a later one."""
         found: set[Var] = set()
         pending = list(carried)
         while pending:
-            new = set().union(*map(self.into, self.assignments(pending.pop()))) - found
+            new = self._inputs_of(pending.pop()) - found
             found |= new
             pending += new
         return found
 
+    def _inputs_of(self, var: Var) -> set[Var]:
+        if var not in self._inputs:
+            self._inputs[var] = set().union(*map(self.into, self.assignments(var)))
+        return self._inputs[var]
+
     def cycle(self, var: Var) -> list[Var]:
         """`var` and the variables that both reach it and are reached by it."""
-        return walk.in_order({var, *(other for other in self.sources([var]) if var in self.sources([other]))})
+        upstream, found, pending = self.sources([var]), {var}, [var]
+        while pending:
+            reached = pending.pop()
+            new = {other for other in upstream - found if reached in self._inputs_of(other)}
+            found |= new
+            pending += new
+        return walk.in_order(found)
 
     def feeding(self, state: Collection[Var]) -> list[Site]:
         """The assignments to `state`, and to the temporaries through which it reaches its own next value."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from gufunc.ir.walk import assigned, loads, variables
 
 LARGEST_SIZE = 2**62
 _LARGEST = 2**63 - 1
+_MOST_POWER = 16  # of a ceiling: nothing larger fits on a chip
 _DEPTH = 12  # substitutions in one proof
 _NEGATION = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 
@@ -119,7 +121,8 @@ class Facts:
         value = polynomial(value)
         if value.constant is not None:
             return value.constant
-        return next((2**power for power in range(17) if self.at_most(value, 2**power)), None)
+        power = bisect.bisect_left(range(_MOST_POWER + 1), True, key=lambda power: self.at_most(value, 2**power))
+        return 2**power if power <= _MOST_POWER else None
 
     def _multiple_of(self, atom: Expr) -> int:
         if isinstance(atom, Op) and atom.name in ("min", "max"):

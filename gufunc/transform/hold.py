@@ -53,9 +53,8 @@ def hold(body: Body, buffers: list[Buffer], memory: Memory, lanes: int) -> tuple
 
 
 def _fits(loop: For, memory: Memory, lanes: int) -> bool:
-    length = memory.facts.ceiling(loop.stop)
-    from_zero = origin(loop.start, memory.facts) == const(0)
-    return loop.folds is not None and from_zero and length is not None and length <= lanes * MOST_HELD
+    from_zero = loop.folds is not None and origin(loop.start, memory.facts) == const(0)
+    return from_zero and memory.facts.at_most(loop.stop, lanes * MOST_HELD)
 
 
 def _owner(use: Access, memory: Memory, lanes: int) -> For | None:
