@@ -17,6 +17,7 @@ from gufunc.schedule.geometry import Geometry, Machine
 from gufunc.schedule.notes import notes
 from gufunc.schedule.prepare import Rounding, prepare
 from gufunc.schedule.schedule import TILE_SIDES, Schedule
+from gufunc.schedule.work import is_small
 from gufunc.transform.memory import Inapplicable
 from gufunc.transform.simplify import tidy
 
@@ -40,7 +41,8 @@ def arrange(
     schedule: Schedule | None = None,
     tile: int | None = None,
 ) -> Arrangement:
-    chooser = _chooser(kernel, geometry, machine, strict, fastmath)
+    general = schedule is None and tile is None and is_small(kernel, geometry, machine.cuda)
+    chooser = _chooser(kernel, geometry, machine, strict, fastmath, general)
     if tile is not None and schedule is not None:
         raise ValueError(f"{kernel.name}: give tile= or schedule=, not both")
     if tile is not None:
@@ -67,8 +69,10 @@ def candidates(
     return tuple(schedule for schedule in dict.fromkeys(chooser.schedules()) if _applies(chooser, schedule))
 
 
-def _chooser(kernel: Kernel, geometry: Geometry, machine: Machine, strict: bool, fastmath: bool) -> Chooser:
-    call, values = classify(kernel, geometry)
+def _chooser(
+    kernel: Kernel, geometry: Geometry, machine: Machine, strict: bool, fastmath: bool, general: bool = False
+) -> Chooser:
+    call, values = classify(kernel, geometry, general)
     fusing = Rounding.FAST if fastmath else Rounding.FUSED
     regrouping = fusing if machine.cuda else Rounding.REGROUPED  # on the CPU, fastmath is left to LLVM
     prepared = prepare(kernel, call, values, Rounding.STRICT if strict else regrouping, machine.cuda)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gufunc.ir import walk
+from gufunc.ir.evaluate import evaluate
 from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import INDEX, Buffer, Call, Const, Effect, Expr, Kernel, Space, Var, size
 from gufunc.ir.ops import const
@@ -20,6 +21,8 @@ _LEAST = 5  # of the other sizes
 _LARGEST_CLASS = 2**14  # no longer row fits in registers
 _LONG = 2**28  # up to here, a count of a row's elements has bits to spare in 32
 _UNBOUNDED = 2**48
+# The least and the most of each general class. The bounds let rows and scratch lie on the chip or the stack.
+_GENERAL = (0, 0), (1, 1), (2, _LEAST - 1), *((_LEAST, most) for most in (64, 1024, 4096, _LARGEST_CLASS, _LONG))
 
 
 class SizeClass(NamedTuple):
@@ -42,6 +45,7 @@ class CallClass:
     loop_shape: tuple[Var, ...]
     operands: tuple[OperandClass, ...]
     multiples: tuple[Var, ...]  # the strides that MOST_ELEMENTS divides
+    general: bool = False
 
 
 def facts_of(sizes: tuple[SizeClass, ...]) -> Facts:
@@ -57,11 +61,15 @@ def capacities(kernel: Kernel) -> tuple[tuple[str, Expr], ...]:
     return tuple((f"capacity.{number}", length) for number, length in enumerate(lengths))
 
 
-def classify(kernel: Kernel, geometry: Geometry) -> tuple[CallClass, dict[str, int]]:
+def classify(kernel: Kernel, geometry: Geometry, general: bool = False) -> tuple[CallClass, dict[str, int]]:
+    """A `general` class is a wide one: it knows nothing of alignment, and little of the sizes."""
     effects = [s.action for s in walk.statements(kernel.body) if isinstance(s, Effect)]
     geometry = _merged(geometry if effects else _reordered(geometry, kernel))
     opaque = any(isinstance(action, Call) for action in effects)
-    sizes = tuple(_size_class(size(name), value, opaque) for name, value in geometry.sizes)
+    if general and geometry.loop_shape == (1,):
+        geometry = _as_first_of_many(geometry, kernel)
+    exact = not (general or opaque)
+    sizes = tuple(_size_class(size(name), value, general, opaque) for name, value in geometry.sizes)
     loop_shape = tuple(Var(f"loop.{k}", INDEX) for k in range(len(geometry.loop_shape)))
     values = {size(name).name: value for name, value in geometry.sizes} | {ROWS.name: math.prod(geometry.loop_shape)}
     values |= {var.name: length for var, length in zip(loop_shape, geometry.loop_shape)}
@@ -72,7 +80,7 @@ def classify(kernel: Kernel, geometry: Geometry) -> tuple[CallClass, dict[str, i
         if value in (0, 1, dense) and not opaque:
             return const(value)
         values[name] = value
-        if value % MOST_ELEMENTS == 0 and not opaque:
+        if value % MOST_ELEMENTS == 0 and exact:
             multiples.append(Var(name, INDEX))
         return Var(name, INDEX)
 
@@ -91,19 +99,33 @@ def classify(kernel: Kernel, geometry: Geometry) -> tuple[CallClass, dict[str, i
         steps = steps[-1:] if all(_continues(steps, geometry.loop_shape, k) for k in range(len(steps) - 1)) else steps
         loop = tuple(stride(f"{buffer.name}.step.{k}", value, dense) for k, value in enumerate(steps))
         aligned = place.alignment >= min(WIDEST, MOST_ELEMENTS * buffer.dtype.itemsize) and bool(buffer.shape)
-        return OperandClass(loop, tuple(core), aligned and not opaque, place.by_value)
+        return OperandClass(loop, tuple(core), aligned and exact, place.by_value)
 
     operands = tuple(map(operand, kernel.buffers, geometry.operands))
-    return CallClass(sizes, loop_shape, operands, tuple(multiples)), values
+    return CallClass(sizes, loop_shape, operands, tuple(multiples), general), values
 
 
-def _size_class(var: Var, value: int, opaque: bool) -> SizeClass:
+def _size_class(var: Var, value: int, general: bool, opaque: bool) -> SizeClass:
     if opaque:
         return SizeClass(var, 0, _UNBOUNDED, 1)
+    if general and value <= _LONG:
+        least, most = next(bounds for bounds in _GENERAL if value <= bounds[1])
+        return SizeClass(var, least, most, 1)
     if value in _COMPILED_IN:
         return SizeClass(var, value, value, 1)
     most = 1 << (value - 1).bit_length() if value <= _LARGEST_CLASS else _LONG if value <= _LONG else _UNBOUNDED
     return SizeClass(var, _LEAST, most, 1 if value % MOST_ELEMENTS else MOST_ELEMENTS)
+
+
+def _as_first_of_many(geometry: Geometry, kernel: Kernel) -> Geometry:
+    """A lone row with the steps of a contiguous array, which it never takes, so that it shares their class."""
+    sizes = {size(name).name: value for name, value in geometry.sizes}
+
+    def stepped(buffer: Buffer, place: Placement) -> Placement:
+        step = math.prod(int(evaluate(length, sizes)) for length in buffer.shape)
+        return place if place.by_value else replace(place, loop_strides=(step,))
+
+    return replace(geometry, operands=tuple(map(stepped, kernel.buffers, geometry.operands)))
 
 
 def _continues(strides: tuple[int, ...], shape: tuple[int, ...], k: int) -> bool:

@@ -190,6 +190,8 @@ class CudaChooser(Chooser):
         if stageable and self.rows >= _FEWEST_STAGED and shared.waiting > _MOST_WAITING * alone:
             return
         long = shared.cost > _LONGEST_CHAIN * (1 + levels(self._folds(chunked.lanes)))
+        launches = sum(loop.counter in shared.depths for loop in outside_loops(self.kernel.body))
+        long &= shared.cost > _CHUNK_COST * launches  # many short loops gain nothing from a launch for each
         if long and self.rows * lanes < self.busy and self._gains_from_chunks(chunked):
             yield chunked
         while lanes > WARP and lanes * shared.waiting > alone:
@@ -224,6 +226,8 @@ class CudaChooser(Chooser):
         return lanes
 
     def _lanes(self, span: int) -> int:
+        if self.call.general:  # one team serves the whole class
+            span = min((each.most for each in self.call.sizes if each.most >= span), default=span)
         lanes = next((lanes for longest, lanes in _LANES if span <= longest), _BLOCK)
         body = parallelise(self.kernel.body, self.estimator.shared(lanes).depths, self.kernel.verdicts)
         parallel = [loop for loop in walk.loops(body) if loop.folds is not None]

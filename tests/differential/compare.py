@@ -17,6 +17,7 @@ from tests.support import EMULATED, TARGET, build
 SPREAD = {"cpu": "vectors pieces", "cuda": "lanes chunks across"}
 SCANNED = {"cpu": "together", "cuda": "lanes chunks across"}
 BINNED = {"cpu": "serial", "cuda": "lanes chunks"}
+GENERAL_SHARE = 1 / 3
 
 
 def core_dimensions(layout):
@@ -136,14 +137,17 @@ class Call:
         """The serial schedule goes first: if it is wrong, no other is to blame.
 
         With `most`, only the default and some others run. They are picked by the inputs, and spread loops if any do.
+        A named schedule gets a specialised program. A call that names none gets a general one, which some inputs try.
         """
-        schedules = self.schedules()
+        schedules, luck = self.schedules(), random.Random(zlib.crc32(self.inputs[0].tobytes()))
         chosen = [SERIAL, *(schedule for schedule in schedules if schedule != SERIAL)]
         if most:
             default, *others = schedules
-            random.Random(zlib.crc32(self.inputs[0].tobytes())).shuffle(others)
+            luck.shuffle(others)
             others.sort(key=lambda schedule: schedule.kind in (Kind.SERIAL, Kind.STAGED))
             schedules = chosen = [default, *others][:most]
+        if luck.random() < GENERAL_SHARE:
+            chosen = [*chosen, None]
         for schedule in chosen:
             self.check(schedule=schedule)
             if both_orders and EMULATED and TARGET == "cuda":

@@ -10,8 +10,9 @@ from gufunc.ir import walk
 from gufunc.ir.nodes import Effect, Space
 from gufunc.schedule.arrange import arrange
 from gufunc.schedule.schedule import Kind, Schedule
+from gufunc.schedule.work import is_small
 from tests.schedule.planning import CPU, H100, arranged, geometry, lowered
-from tests.support import cpu_only
+from tests.support import cpu_only, define
 
 MATMUL = workloads.matmul, "mn np -> mp"
 
@@ -95,3 +96,30 @@ class Choice(unittest.TestCase):
         shapes = [(rows, n) for rows in range(3000, 3010) for n in range(1000, 3500, 25)]
         programs = {arrange(kernel, geometry(cores, rows, {"n": n}), H100).program for rows, n in shapes}
         self.assertLessEqual(len(programs), 4)
+
+    def test_small_calls_share_a_few_general_programs(self):
+        kernel, cores = lowered(workloads.softmax, "n -> n")
+        shapes = [(rows, n) for rows in (1, 7, 256) for n in (2, 3, 4, 8, 16, 33, 100, 512, 777, 2048, 4096)]
+        for machine in CPU, H100:
+            programs = {arrange(kernel, geometry(cores, rows, {"n": n}), machine).program for rows, n in shapes}
+            self.assertLessEqual(len(programs), 5)
+
+    def test_a_large_call_or_a_named_schedule_has_its_sizes_compiled_in(self):
+        def is_general(rows, **options):
+            program = arranged(workloads.row_sum, "n -> -", rows, machine=CPU, options=options, n=3).program
+            return any(var.name == "n.size" for var in program.parameters)
+
+        self.assertTrue(is_general(1000))
+        self.assertFalse(is_general(100_000))
+        self.assertFalse(is_general(1000, schedule=Schedule(Kind.SERIAL)))
+
+    def test_nested_loops_make_a_call_on_few_elements_large(self):
+        kernel, cores = lowered(*MATMUL)
+        small, large = (geometry(cores, 1, dict.fromkeys("mnp", n)) for n in (64, 256))
+        self.assertTrue(is_small(kernel, small, cuda=False))
+        self.assertFalse(is_small(kernel, large, cuda=False))
+
+    def test_many_short_loops_stay_in_one_launch(self):
+        loop = "    s = 0.0\n    for x in a:\n        s += x * out[0]\n    out[0] = s\n"
+        found = arranged(define("def kernel(a, out):\n" + 20 * loop), "n -> -", rows=8)
+        self.assertEqual(len(found.program.launches), 1)
