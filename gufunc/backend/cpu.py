@@ -88,7 +88,8 @@ def _lowered(
     """Numba's library of what the launches call, and a module for each launch."""
     context = cpu_target.target_context
     library = context.codegen().create_library(symbol)
-    names, modules = translate.define(listing, Flavour(cuda=False, fastmath=bool(fastmath)), run_row), []
+    flavour = Flavour(cuda=False, fastmath=bool(fastmath), has_fma=native.has_fma())
+    names, modules = translate.define(listing, flavour, run_row), []
     for k, function in enumerate(listing.functions):
         body = _lower(names[function.name], function, library, fastmath)
         add_entry(f"{symbol}_{k}", body, function, context if run_row else None)

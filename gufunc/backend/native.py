@@ -31,6 +31,12 @@ def processor() -> tuple[str, str, str]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
+def has_fma() -> bool:
+    """Of the processors that Numba runs on, only older x86 ones lack a fused multiply-add."""
+    triple, _, features = processor()
+    return not triple.startswith("x86") or "+fma" in features.split(",")
+
+
 def target_machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gufunc.backend import elementary
 from gufunc.backend.casts import cast
-from gufunc.backend.exp import exp_float32
 from gufunc.backend.values import Register
 from gufunc.ir import ops
 from gufunc.ir.nodes import BOOL
@@ -178,14 +178,8 @@ def ldexp(a: Register, exponent: Register) -> Register:
     return a.math("ldexp", exponent.unless(exponent > limit, limit).unless(exponent < -limit, -limit).resized("int32"))
 
 
-def _library(name: str, a: Register, *others: Register) -> Register:
-    if name == "exp" and a.bits == 32 and not a.flavour.cuda:
-        return exp_float32(a)
-    return a.math(name, *others)
-
-
 OPERATIONS: dict[str, Callable[..., Register]] = {
-    **{name: functools.partial(_library, name) for name in ops.MATH},
+    **{name: functools.partial(elementary.function, name) for name in ops.MATH},
     "add": add,
     "sub": sub,
     "mul": mul,

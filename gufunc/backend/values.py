@@ -49,6 +49,7 @@ class Flavour:
 
     cuda: bool
     fastmath: bool = False
+    has_fma: bool = True  # whether the processor has an instruction for it
 
 
 @dataclass(frozen=True, eq=False)

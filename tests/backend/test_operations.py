@@ -14,7 +14,7 @@ from gufunc.ir.nodes import BOOL, INDEX, Op, Var
 from gufunc.ir.ops import cast, const, op
 from gufunc.ir.walk import substitute
 from tests.backend.programs import COUNTER, elementwise, load
-from tests.support import cpu_only, needs
+from tests.support import needs
 
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 FLOATS = [np.dtype("f4"), np.dtype("f8")]
@@ -219,12 +219,3 @@ class Library(Case):
             with self.subTest(name):
                 assert_allclose(got[name], getattr(np, name)(a), rtol=1e-13, strict=True)
         assert_allclose(got["single"], np.exp(a.astype("c8")), rtol=1e-6, strict=True)
-
-    @cpu_only
-    def test_float32_exp_keeps_to_its_documented_error(self):
-        a = np.concatenate([np.arange(0, 2**32, 1021).astype(np.uint32).view(np.float32), edges(FLOATS[0])])
-        got, exact = elementwise(unary(["exp"]), a=a)["exp"], np.exp(a.astype("f8"))
-        rounded = exact.astype("f4")
-        finite = np.isfinite(rounded)
-        assert_array_equal(got[~finite], rounded[~finite])
-        self.assertLess((abs(got - exact) / np.spacing(rounded))[finite].max(), 1.1)

@@ -1,0 +1,74 @@
+"""Calls the C library for rare arguments, in a way that leaves the loop around the call vectorisable.
+
+LLVM vectorises a call under a condition only if the function names masked variants of itself, one for each width of
+vector. Those here return at once if no lane is set, and else call the scalar function for each lane that is.
+"""
+
+from __future__ import annotations
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from gufunc.backend.values import I64, OBJECT, Register, call
+
+WIDTHS = (2, 4, 8, 16)
+WEIGHTS = [1, 2000]  # of a branch that is hardly ever taken, as for `__builtin_expect`
+BIT = ir.IntType(1)
+KEPT = "llvm.compiler.used"
+
+
+def library_where(test: Register, name: str, x: Register, otherwise: Register) -> Register:
+    """C's function `name` of `x` where `test` holds."""
+    builder = x.builder
+    symbol, before = name + "f" * (x.bits == 32), builder.block
+    function = builder.module.globals.get(f"gufunc.{symbol}") or _define(builder.module, symbol, x.llvm.type)
+    result = otherwise.unless(test, lambda: x.new(builder.call(function, [x.llvm])))
+    before.terminator.set_weights(WEIGHTS)
+    return result
+
+
+def _define(module: ir.Module, symbol: str, kind: ir.Type) -> ir.Function:
+    """A wrapper, since LLVM would take the library's own name for an intrinsic, and run that for every lane."""
+    scalar, builder = _function(module, f"gufunc.{symbol}", kind, [kind])
+    builder.ret(call(builder, symbol, kind, scalar.args, "readnone", "nounwind"))
+    variants = [_masked(scalar, width) for width in WIDTHS]
+    names = ",".join(f"_ZGV_LLVM_M{width}v_{scalar.name}({each.name})" for width, each in zip(WIDTHS, variants))
+    set.add(scalar.attributes, f'"vector-function-abi-variant"="{names}"')  # llvmlite's `add` takes no string attribute
+    _keep(module, variants)
+    return scalar
+
+
+def _masked(scalar: ir.Function, width: int) -> ir.Function:
+    vector = ir.VectorType(scalar.return_value.type, width)
+    variant, builder = _function(scalar.module, f"{scalar.name}.{width}", vector, [vector, ir.VectorType(BIT, width)])
+    values, mask = variant.args
+    lanes = builder.zext(builder.bitcast(mask, ir.IntType(width)), I64)
+    with builder.if_then(builder.icmp_unsigned("==", lanes, I64(0)), likely=True):
+        builder.ret(values)
+    results = cgutils.alloca_once_value(builder, values)
+    with cgutils.for_range(builder, I64(width)) as loop, builder.if_then(builder.extract_element(mask, loop.index)):
+        result = builder.call(scalar, [builder.extract_element(values, loop.index)])
+        builder.store(builder.insert_element(builder.load(results), result, loop.index), results)
+    builder.ret(builder.load(results))
+    return variant
+
+
+def _function(
+    module: ir.Module, name: str, result: ir.Type, parameters: list[ir.Type]
+) -> tuple[ir.Function, ir.IRBuilder]:
+    """Each launch's module has its own copy, and linking keeps one."""
+    function = ir.Function(module, ir.FunctionType(result, parameters), name)
+    function.linkage = "linkonce_odr"
+    for attribute in "noinline", "readnone", "nounwind":
+        function.attributes.add(attribute)
+    return function, ir.IRBuilder(function.append_basic_block())
+
+
+def _keep(module: ir.Module, functions: list[ir.Function]) -> None:
+    """Nothing calls them until the vectoriser has run, so LLVM must be told not to delete them."""
+    if (kept := module.globals.get(KEPT)) is None:
+        kept = ir.GlobalVariable(module, ir.ArrayType(OBJECT, 0), KEPT)
+        kept.linkage, kept.section, kept.initializer = "appending", "llvm.metadata", kept.value_type([])
+    pointers = [*kept.initializer.constant, *(function.bitcast(OBJECT) for function in functions)]
+    kept.value_type = ir.ArrayType(OBJECT, len(pointers))
+    kept.initializer = kept.value_type(pointers)
