@@ -43,6 +43,10 @@ def for_cpu(listing: Listing, options: Options, row: RowFunction | None) -> tupl
         return _obtain(key, options, make, load)
 
 
+def cpu_has_fma() -> bool:
+    return bool(_module("native").has_fma())
+
+
 @whole_imports()
 def for_cuda(listing: Listing, options: Options, row: RowFunction | None, capability: tuple[int, int]) -> bytes:
     """The cubin, in which the kernel of launch `k` is `launch_{k}`."""

@@ -26,7 +26,7 @@ UINT16, FLOAT32 = np.dtype(np.uint16), np.dtype(np.float32)
 ARITIES = {
     **dict.fromkeys([*ops.MATH, *ops.PREDICATES, "neg", "conj", "invert", "abs", "real", "imag"], 1),
     **dict.fromkeys(["atan2", "hypot", "fmod", "copysign", "nextafter"], 2),
-    **dict.fromkeys(["fma", "blend"], 3),
+    **dict.fromkeys(["fma", "blend", *ops.BY_RECIPROCAL], 3),
 }
 COPIES = {"copy": (True, True), "copy_in": (False, True), "copy_out": (True, False), "copy_private": (False, False)}
 

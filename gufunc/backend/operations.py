@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gufunc.backend import elementary
+from gufunc.backend import division, elementary
 from gufunc.backend.casts import cast
 from gufunc.backend.values import Register
 from gufunc.ir import ops
@@ -184,6 +184,8 @@ OPERATIONS: dict[str, Callable[..., Register]] = {
     "sub": sub,
     "mul": mul,
     "div": div,
+    "div_by_reciprocal": division.div_by_reciprocal,
+    "div_for_float32": division.div_for_float32,
     "floordiv": lambda a, b: divide_whole(a, b)[0],
     "mod": lambda a, b: divide_whole(a, b)[1],
     "pow": power,

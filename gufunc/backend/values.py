@@ -14,6 +14,7 @@ from gufunc.ir.nodes import BOOL
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 VOID, OBJECT = ir.VoidType(), I8.as_pointer()
 EXACT = "exact"  # names the instructions that fast-math must leave as they are
+RARE_BRANCH = [1, 2000]  # the weights that `__builtin_expect` gives
 
 # LLVM has an instruction or an inline form for these on every CPU. The rest are the math library's.
 LLVM_FUNCTIONS = frozenset("sqrt fabs floor ceil trunc rint copysign fma".split())
@@ -114,13 +115,15 @@ class Register:
             return self.real.where(test, other.real).paired(self.imag.where(test, other.imag))
         return self.new(self.builder.select(test.llvm, self.llvm, other.llvm))
 
-    def unless(self, test: Register, other: Register | float | Callable[[], Register]) -> Register:
+    def unless(self, test: Register, other: Register | float | Callable[[], Register], rare: bool = False) -> Register:
         """This value, or `other` where `test` holds. A function is only run there."""
         if not callable(other):
             return self.like(other).where(test, self)
         before = self.builder.block
         with self.builder.if_then(test.llvm):
             computed, inside = other(), self.builder.block
+        if rare:
+            before.terminator.set_weights(RARE_BRANCH)
         merged = self.builder.phi(self.llvm.type)
         merged.add_incoming(self.llvm, before)
         merged.add_incoming(computed.llvm, inside)

@@ -117,6 +117,7 @@ def _log_gamma(x: Any) -> float:
 _OTHERS: dict[str, Callable[..., Any]] = {
     "pow": _power,
     "fma": _fma,
+    **dict.fromkeys(("div_by_reciprocal", "div_for_float32"), lambda a, b, reciprocal: a / b),
     "complex": complex,
     "erf": math.erf,
     "erfc": math.erfc,

@@ -29,6 +29,15 @@ MATH = frozenset(
     hypot erf erfc tgamma lgamma floor ceil trunc rint fmod copysign nextafter""".split()
 )
 
+# Those of them that the CPU computes inline, so that a loop around them can be vectorised.
+VECTOR_MATH = frozenset("exp expm1 log log1p sin cos tanh erf".split())
+
+# Both take (a, b, y) in float64, where y is the rounded `1 / b`. `div_by_reciprocal` gives `a / b`; its `y` must be NaN
+# unless `b` is moderate, and may always be. `div_for_float32` gives a number that rounds to the same float32 as
+# `a / b`; its `b` must be zero, infinite, NaN, or within 2**500 of one.
+BY_RECIPROCAL = frozenset({"div_by_reciprocal", "div_for_float32"})
+MODERATE = 400  # a moderate number is within 2**MODERATE of one, so that the product of two is far from underflow
+
 # These give a bool.
 COMPARISONS = frozenset("lt le gt ge eq ne".split())
 PREDICATES = frozenset("isnan isinf isfinite signbit not".split())
@@ -56,7 +65,9 @@ HARDWARE = frozenset({"thread", "block"}) | SHUFFLES
 # What an `Atomic` statement may do. On integers, the order of such updates cannot show.
 ATOMIC = frozenset("add min max bitand bitor bitxor".split())
 
-ALL = ARITHMETIC | BITWISE | MATH | COMPARISONS | PREDICATES | LAZY | BLEND | CONVERSIONS | INDEXING | HARDWARE
+ALL = ARITHMETIC.union(
+    BITWISE, MATH, BY_RECIPROCAL, COMPARISONS, PREDICATES, LAZY, BLEND, CONVERSIONS, INDEXING, HARDWARE
+)
 
 TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
 THREAD, BLOCK = Op("thread", (), INDEX), Op("block", (), INDEX)

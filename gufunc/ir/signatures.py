@@ -9,6 +9,7 @@ import numpy as np
 from gufunc.ir import ops
 from gufunc.ir.nodes import BOOL, INDEX
 
+_DOUBLE = np.dtype(np.float64)
 _UNARY = ops.MATH - {"atan2", "hypot", "fmod", "copysign", "nextafter"} | ops.PREDICATES | {"neg", "conj", "invert"}
 _CMATH = frozenset("sqrt exp log log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh".split())
 
@@ -43,6 +44,8 @@ def _signatures(name: str, first: np.dtype, result: np.dtype) -> list[tuple[tupl
         return [((first, INDEX, INDEX), first)]
     if name in ops.HARDWARE:
         return [((), INDEX)]
+    if name in ops.BY_RECIPROCAL:
+        return [((_DOUBLE,) * 3, _DOUBLE)]
     if name in ops.INDEXING:
         return [((INDEX, INDEX), INDEX)]
     is_half = first.itemsize == 2 and first.kind not in "iu"

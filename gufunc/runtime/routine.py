@@ -138,7 +138,9 @@ class Routine:
         from gufunc.transform.legalise import legalise
 
         if id(program) not in self._listings:
-            self._listings[id(program)] = program, print_program(legalise(program, machine.cuda), machine.cuda)
+            reciprocals = machine.cuda or (not self.options.fastmath and build.cpu_has_fma())
+            legal = legalise(program, machine.cuda, reciprocals)
+            self._listings[id(program)] = program, print_program(legal, machine.cuda)
         return self._listings[id(program)][1]
 
     @property

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from gufunc.backend import cpu, native
 from gufunc.backend.elementary import FUNCTIONS
 from gufunc.ir.nodes import Break, If
-from gufunc.ir.ops import const, op
+from gufunc.ir.ops import VECTOR_MATH, const, op
 from tests.backend import programs
 from tests.support import build, cpu_only
 
@@ -96,7 +96,7 @@ class Elementary(unittest.TestCase):
 
     @unittest.skipUnless(native.has_fma(), "the processor has no fused multiply-add")
     def test_each_keeps_its_bound_and_gives_the_same_bits_in_vectors_and_alone(self):
-        self.assertCountEqual(BOUNDS, FUNCTIONS)
+        self.assertEqual((set(BOUNDS), set(FUNCTIONS)), (VECTOR_MATH, VECTOR_MATH))
         for dtype in WIDER:
             x = arguments(dtype, SAMPLES)
             (together, listing), (alone, _) = outputs(FUNCTIONS, x), outputs(FUNCTIONS, x, scalar=True)

@@ -12,19 +12,15 @@ from numba.core import cgutils
 from gufunc.backend.values import I64, OBJECT, Register, call
 
 WIDTHS = (2, 4, 8, 16)
-WEIGHTS = [1, 2000]  # of a branch that is hardly ever taken, as for `__builtin_expect`
 BIT = ir.IntType(1)
 KEPT = "llvm.compiler.used"
 
 
 def library_where(test: Register, name: str, x: Register, otherwise: Register) -> Register:
     """C's function `name` of `x` where `test` holds."""
-    builder = x.builder
-    symbol, before = name + "f" * (x.bits == 32), builder.block
-    function = builder.module.globals.get(f"gufunc.{symbol}") or _define(builder.module, symbol, x.llvm.type)
-    result = otherwise.unless(test, lambda: x.new(builder.call(function, [x.llvm])))
-    before.terminator.set_weights(WEIGHTS)
-    return result
+    module, symbol = x.builder.module, name + "f" * (x.bits == 32)
+    function = module.globals.get(f"gufunc.{symbol}") or _define(module, symbol, x.llvm.type)
+    return otherwise.unless(test, lambda: x.new(x.builder.call(function, [x.llvm])), rare=True)
 
 
 def _define(module: ir.Module, symbol: str, kind: ir.Type) -> ir.Function:
