@@ -30,20 +30,20 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
 
 def largest(value: Expr, facts: Facts) -> int:
     """A number that `value` never exceeds."""
-    return min(_interval(value, facts).most, facts.ceiling(value) or _ANY.most)
+    return min(interval(value, facts).most, facts.ceiling(value) or _ANY.most)
 
 
-def _interval(value: Expr, facts: Facts) -> Interval:
+def interval(value: Expr, facts: Facts) -> Interval:
     if value.dtype != INDEX:
         return _ANY
     match value:
         case Const(number):
             return Interval(number, number)
         case Op("select", (_, then, orelse)):
-            ends = *_interval(then, facts), *_interval(orelse, facts)
+            ends = *interval(then, facts), *interval(orelse, facts)
             return Interval(min(ends), max(ends))
         case Op(name, (p, q)) if name in _MONOTONIC:
-            left, right = _interval(p, facts), _interval(q, facts)
+            left, right = interval(p, facts), interval(q, facts)
             if name in ("floordiv", "idiv") and right.least <= 0:
                 return _ANY
             corners = [_MONOTONIC[name](x, y) for x in left for y in right]

@@ -72,7 +72,7 @@ def candidates(
 def _chooser(
     kernel: Kernel, geometry: Geometry, machine: Machine, strict: bool, fastmath: bool, general: bool = False
 ) -> Chooser:
-    call, values = classify(kernel, geometry, general)
+    call, values = classify(kernel, geometry, general, machine.cuda)
     fusing = Rounding.FAST if fastmath else Rounding.FUSED
     regrouping = fusing if machine.cuda else Rounding.REGROUPED  # on the CPU, fastmath is left to LLVM
     prepared = prepare(kernel, call, values, Rounding.STRICT if strict else regrouping, machine.cuda)

@@ -61,7 +61,9 @@ def capacities(kernel: Kernel) -> tuple[tuple[str, Expr], ...]:
     return tuple((f"capacity.{number}", length) for number, length in enumerate(lengths))
 
 
-def classify(kernel: Kernel, geometry: Geometry, general: bool = False) -> tuple[CallClass, dict[str, int]]:
+def classify(
+    kernel: Kernel, geometry: Geometry, general: bool = False, cuda: bool = False
+) -> tuple[CallClass, dict[str, int]]:
     """A `general` class is a wide one: it knows nothing of alignment, and little of the sizes."""
     effects = [s.action for s in walk.statements(kernel.body) if isinstance(s, Effect)]
     geometry = _merged(geometry if effects else _reordered(geometry, kernel))
@@ -69,7 +71,11 @@ def classify(kernel: Kernel, geometry: Geometry, general: bool = False) -> tuple
     if general and geometry.loop_shape == (1,):
         geometry = _as_first_of_many(geometry, kernel)
     exact = not (general or opaque)
-    sizes = tuple(_size_class(size(name), value, general, opaque) for name, value in geometry.sizes)
+    sides = _sides_of_small_matrices(kernel, geometry) if cuda and exact else set()
+    sizes = tuple(
+        SizeClass(var, value, value, 1) if var in sides else _size_class(var, value, general, opaque)
+        for var, value in ((size(name), value) for name, value in geometry.sizes)
+    )
     loop_shape = tuple(Var(f"loop.{k}", INDEX) for k in range(len(geometry.loop_shape)))
     values = {size(name).name: value for name, value in geometry.sizes} | {ROWS.name: math.prod(geometry.loop_shape)}
     values |= {var.name: length for var, length in zip(loop_shape, geometry.loop_shape)}
@@ -103,6 +109,13 @@ def classify(kernel: Kernel, geometry: Geometry, general: bool = False) -> tuple
 
     operands = tuple(map(operand, kernel.buffers, geometry.operands))
     return CallClass(sizes, loop_shape, operands, tuple(multiples), general), values
+
+
+def _sides_of_small_matrices(kernel: Kernel, geometry: Geometry) -> set[Var]:
+    """Of those in scratch. Rounded up to a class, a matrix could take three times its room on the chip."""
+    small = {size(name) for name, value in geometry.sizes if value <= max(_COMPILED_IN)}
+    matrices = (buffer for buffer in kernel.buffers if buffer.space == Space.SCRATCH and len(buffer.shape) > 1)
+    return {var for matrix in matrices if (sides := walk.variables(*matrix.shape)) <= small for var in sides}
 
 
 def _size_class(var: Var, value: int, general: bool, opaque: bool) -> SizeClass:

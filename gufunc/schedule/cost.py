@@ -180,14 +180,16 @@ class Estimator:
             trips *= self.trips(inner)
             each = self._serial(inner.body, inner.counter) * (1 + levels(folds) / 2) + _JOINED * (depth - 1)
             each += _SCAN * sum(len(fold.state) - len(fold.gains) for fold in folds if fold.scan)
-            merging = _MERGE[self.machine.cuda] * len(folds) + _BIN * self.bins(folds, lanes)
-            cost = math.ceil(trips / lanes) * each + merging
+            cost = math.ceil(trips / lanes) * each + self._merging(folds, lanes)
             options.append(Estimate(cost, {loop.counter: depth}, {loop.counter: trips}))
         if options and top and outermost:
             return options[-1]
         if not (options and top) or serial.depths:
             options.append(serial)
         return min(options, key=lambda option: option.cost)
+
+    def _merging(self, folds: tuple[Fold, ...], lanes: int) -> float:
+        return _MERGE[self.machine.cuda] * len(folds) + _BIN * self.bins(folds, lanes)
 
     def fits(self, folds: tuple[Fold, ...], lanes: int) -> bool:
         """Whether `lanes` can share a loop with these folds."""
@@ -233,9 +235,14 @@ class Estimator:
         if across is None:
             if not self.machine.cuda or not self.memory.views[element.buffer].apart:
                 return 1
-            return scattered if element.buffer in self.unstaged else _STAGED
+            return scattered if element.buffer in self.unstaged or self._is_beyond_a_tile(element) else _STAGED
         slope = self.memory.address(element).slope(across)
         return 1 if slope is None or slope.constant in (-1, 0, 1) else scattered
+
+    def _is_beyond_a_tile(self, element: Load) -> bool:
+        """An index from the data may lie anywhere in its row, and only a short row is staged whole."""
+        count = self.value(volume(self.memory.buffers[element.buffer].shape).expr) or 0
+        return bool(walk.loads(*element.index)) and count > LONGEST_WHOLE
 
 
 def levels(folds: Iterable[Fold]) -> int:

@@ -13,6 +13,7 @@ from gufunc.schedule.choose import Chooser
 from gufunc.schedule.cost import Estimate, Estimator, levels
 from gufunc.schedule.cuda_nests import NEST_KINDS, NestRules
 from gufunc.schedule.cuda_recipes import build
+from gufunc.schedule.cuda_resident import ResidentRules
 from gufunc.schedule.operands import bind_operands
 from gufunc.schedule.schedule import SERIAL, TILE_SIDES, Kind, Schedule
 from gufunc.transform.bind import SLOTS
@@ -69,6 +70,7 @@ class CudaChooser(Chooser):
         )
         yield from filter(None, map(self.tiles, (None, 16, 32)))
         yield from self._rules.schedules()
+        yield from self._resident.schedules()
 
     def tiles(self, size: int | None) -> Schedule | None:
         if not self._nests:
@@ -103,9 +105,11 @@ class CudaChooser(Chooser):
                 raise Inapplicable("there is no nest of its shape")
         if schedule.kind in NEST_KINDS:
             depths = self._rules.depths(schedule, depths)
+        if schedule.kind == Kind.RESIDENT:
+            depths = self._resident.depths(schedule.lanes)
         if schedule.kind == Kind.BANDS and not self._bands(schedule.lanes):
             raise Inapplicable("no outermost map has inner loops for lanes to share")
-        if not depths and schedule.kind not in (Kind.SERIAL, Kind.STAGED):
+        if not depths and schedule.kind not in (Kind.SERIAL, Kind.STAGED, Kind.RESIDENT):
             raise Inapplicable("no loop is parallel")
         kernel = self.kernel.in_order if schedule.kind in (Kind.SERIAL, Kind.STAGED) else self.kernel
         return build(kernel, self.call, schedule, tuple(depths.items()), self.machine)
@@ -160,6 +164,10 @@ class CudaChooser(Chooser):
         return NestRules(self, self.busy, self._most_lanes)
 
     @functools.cached_property
+    def _resident(self) -> ResidentRules:
+        return ResidentRules(self, self.busy)
+
+    @functools.cached_property
     def _nests(self) -> dict[For, Nest]:
         """Those of the same shape as the costliest, which comes first."""
         loops = sorted(outside_loops(self.kernel.body), key=lambda loop: -self.estimator.alone((loop,)))
@@ -169,6 +177,7 @@ class CudaChooser(Chooser):
     def _preferred(self) -> Iterator[Schedule]:
         span = max(self.estimator.shared(min(WARP, self._most_lanes)).trips.values(), default=0)
         alone = self.estimator.alone()
+        yield from self._resident.preferred()
         if self.rows_adjacent():
             across = Schedule(Kind.ACROSS)
             if self.rows < self.busy and span >= 2 * _CHUNK_ITERATIONS and self._gains_from_chunks(across):
@@ -293,4 +302,4 @@ class CudaChooser(Chooser):
             each += needs_tally(bins, self.memory, True) * (self.estimator.value(bins.count) or 0) * bins.word.itemsize
         in_flight = self.machine.processors * self.machine.threads_per_processor // schedule.lanes
         slots = max(1, min(self.rows, in_flight, _SCRATCH_BYTES // max(1, each)))
-        return -(-slots // WARP) * WARP if schedule.kind == Kind.STAGED else slots
+        return -(-slots // WARP) * WARP if schedule.kind in (Kind.SERIAL, Kind.STAGED) else slots

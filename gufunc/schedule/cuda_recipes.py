@@ -9,23 +9,36 @@ from dataclasses import dataclass, replace
 from gufunc.analysis.bounds import is_hosted
 from gufunc.analysis.pairs import find_pairs
 from gufunc.ir import walk
-from gufunc.ir.nodes import Body, Expr, For, Launch, Program, Space, Var
+from gufunc.ir.nodes import Body, Expr, For, If, Launch, Program, Space, Var
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.schedule.classes import CallClass
 from gufunc.schedule.geometry import Machine
 from gufunc.schedule.operands import bind_operands
 from gufunc.schedule.prepare import PreparedKernel
 from gufunc.schedule.schedule import Kind, Schedule
-from gufunc.transform.bind import RESIDENT_IN_SCANS, ROW, ROWS, SLOT, SLOTS, ProgramBuilder, keep_private, place_scratch
+from gufunc.transform.bind import (
+    LIVE,
+    RESIDENT_IN_SCANS,
+    ROW,
+    ROWS,
+    SLOT,
+    SLOTS,
+    ProgramBuilder,
+    keep_private,
+    place_scratch,
+)
 from gufunc.transform.columns import by_columns
 from gufunc.transform.cut import Phase, cut, in_bands, in_chunks, outside_loops
 from gufunc.transform.hold import hold, reused
 from gufunc.transform.memory import WARP, Inapplicable
+from gufunc.transform.mirror import mirror_scattered
 from gufunc.transform.order_serial import expand_serially
 from gufunc.transform.pairs import in_pair_tiles
 from gufunc.transform.parallelise import parallelise
-from gufunc.transform.place import buffers_in, keep_shared
+from gufunc.transform.place import buffers_in, fitting, interleave_shared, keep_shared, most_bytes, team_room
 from gufunc.transform.recompute import recompute
+from gufunc.transform.registers import keep_in_registers
+from gufunc.transform.resident import resident
 from gufunc.transform.search import stop_searches
 from gufunc.transform.share import is_parallel, share
 from gufunc.transform.split import MOST_SCAN_STEPS
@@ -36,7 +49,7 @@ from gufunc.transform.team import Team
 from gufunc.transform.tile import find_tiles, tiled
 from gufunc.transform.transpose import find_transposition, transposed
 
-_PRIVATE_BYTES = 512  # of scratch in a thread's registers or local memory
+_PRIVATE_BYTES = 512  # of scratch in a thread's local memory
 
 
 @functools.lru_cache(maxsize=512)
@@ -59,6 +72,7 @@ def build(
         Kind.SERIAL: recipe.serial,
         Kind.STAGED: recipe.staged,
         Kind.LANES: recipe.lanes,
+        Kind.RESIDENT: recipe.resident,
         Kind.TILES: recipe.tiles,
         Kind.COLUMNS: recipe.columns,
         Kind.COLUMN_CHUNKS: recipe.columns,
@@ -88,25 +102,35 @@ class _Recipe:
         return not is_held and self.schedule.kind in (Kind.LANES, Kind.CHUNKS, Kind.BANDS, Kind.ACROSS)
 
     def serial(self, body: Body) -> Program:
-        self._place_scratch(body)
-        self.team.declare_ranges(self.memory)
+        Team(WARP).declare_ranges(self.memory)
+        body = self._place_scratch(body)
+        if buffers_in(body, self.memory, Space.SHARED):
+            return self._program([self.builder.warps((If(LIVE, body),), self.machine.shared_bytes)])
         return self._program([self.builder.teams(body, self.team, self.machine.shared_bytes)])
 
     def staged(self, body: Body) -> Program:
-        self._place_scratch(body)
         Team(WARP).declare_ranges(self.memory)
         direct = in_registers(body, self.memory)
         if tiled := in_tiles(direct, self.memory, self.machine.shared_bytes):
+            tiled = self._place_scratch(tiled)
             return self._program([self.builder.warps(tiled, self.machine.shared_bytes)])
         if direct is body:
             raise Inapplicable("no operand has contiguous rows to stage")
         return self.serial(direct)
+
+    def resident(self, body: Body) -> Program:
+        self.team.declare_ranges(self.memory)
+        body = resident(body, self.kernel.body, self._nests(body), self.team, self.builder)
+        return self._program([self.builder.blocks(body, self.team, self.machine.shared_bytes)])
 
     def lanes(self, body: Body) -> Program:
         self.team.declare_ranges(self.memory)
         held: dict[str, str] = {}
         if self.schedule.holds:
             body, held = hold(body, reused(body, self.memory, self.team.lanes), self.memory, self.team.lanes)
+        room = team_room(self.team.lanes, self.machine.shared_bytes)
+        room -= sum(most_bytes(each, self.memory) for each in fitting(body, self.memory, room, self.team.lanes))
+        body = mirror_scattered(body, self.kernel.body, self.memory, room)
         self.sizes = place_scratch(self.memory, SLOT, SLOTS)
         body = share(body, self.team, held, self.memory)
         keep_shared(body, self.memory, self.team.lanes, self.machine.shared_bytes)
@@ -164,11 +188,14 @@ class _Recipe:
             launches.append(self.builder.teams(body, team, self.machine.shared_bytes, phase.pieces, across))
         return self._program(launches)
 
-    def _place_scratch(self, body: Body) -> None:
-        """For a thread for each row."""
+    def _place_scratch(self, body: Body) -> Body:
+        """For a thread for each row: in its registers, in shared memory, in its local memory or in the workspace."""
+        body = keep_in_registers(body, self.memory)
+        interleave_shared(body, self.memory, self.machine.shared_bytes)
         keep_private(self.memory, _PRIVATE_BYTES)
         self.sizes = place_scratch(self.memory, SLOT, SLOTS, interleaved=True)
         self._persist(body)
+        return body
 
     def _persist(self, body: Body) -> None:
         """Scratch in device memory is reused from row to row."""

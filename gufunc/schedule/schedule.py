@@ -10,6 +10,7 @@ class Kind(enum.Enum):
     SERIAL = "one row after another in each thread, as the source has it"
     STAGED = "a thread for each row, with the warp's rows staged in shared memory"
     LANES = "{lanes} lanes for each row"
+    RESIDENT = "{lanes} lanes for each row, with its matrices in shared memory"
     CHUNKS = "each long loop cut into chunks, with {lanes} lanes for each chunk"
     BANDS = "each outer map cut into bands, with {lanes} lanes for the inner loops of each band"
     ACROSS = "lanes across adjacent rows, with each long loop cut into chunks"

@@ -80,6 +80,15 @@ class ProgramBuilder:
         )
         return self._launch(TOP, ROWS, body, team, count, WARP)
 
+    @compiler_pass(Dialect.CUDA)
+    def blocks(self, body: Body, team: Team, shared_bytes: int) -> Launch:
+        """A team for each row, in whole warps that find their own rows: TOP is the first of the block."""
+        count = self._teams_per_block(body, team.lanes, shared_bytes)
+        if count * team.lanes < WARP:
+            raise Inapplicable("the rows of a warp do not fit in shared memory")
+        body = *team.prologue(), Assign(TOP, times(BLOCK, count)), *self.own_code(body, ROW)
+        return Launch(self.finished(body), ceil_div(ROWS, count), count * team.lanes, self.resident // _THREADS)
+
     def _launch(self, unit: Var, units: Expr, body: Body, team: Team, count: int, each: int) -> Launch:
         """`count` teams to a block, with `each` units to a team."""
         first, threads = plus(times(BLOCK, count * each), times(TEAM_INDEX, each)), count * team.lanes
@@ -106,19 +115,17 @@ class ProgramBuilder:
         """As many as shared memory allows. Also makes room in each shared buffer for them all."""
         memory = self.memory
         used = [memory.buffers[name] for name in sorted(walk.read(body) | walk.written(body))]
-        rooms = {
-            b: _rounded(volume(b.shape).constant or 1, WIDEST // b.dtype.itemsize)
-            for b in used
-            if b.space == Space.SHARED
-        }
-        needed = sum(room * buffer.dtype.itemsize for buffer, room in rooms.items())
+        grains = {b: WIDEST // b.dtype.itemsize if memory.views[b.name].aligned else 1 for b in used}
+        rooms = {b: _rounded(volume(b.shape).constant or 1, grains[b]) for b in used if b.space == Space.SHARED}
+        needed = sum(_rounded(room * buffer.dtype.itemsize, WIDEST) for buffer, room in rooms.items())
         count = _THREADS // lanes if lanes <= WARP else 1
         while count * needed > shared_bytes:
             if count == 1:
                 raise Inapplicable(f"it needs {count * needed} bytes of shared memory in a block")
             count //= 2
         for buffer, room in rooms.items():
-            view = replace(memory.views[buffer.name], offset=times(TEAM_INDEX, room))
+            view = memory.views[buffer.name]
+            view = replace(view, offset=plus(view.offset, times(TEAM_INDEX, room)))
             memory.declare(replace(buffer, shape=(const(count * room),)), view)
         return count
 

@@ -25,6 +25,7 @@ from gufunc.transform.forward import forward_stores
 from gufunc.transform.gates import count_past_limit, flag_first
 from gufunc.transform.hoist import hoist_loads
 from gufunc.transform.promote import promote_in_loops
+from gufunc.transform.scatter import invert_scatter
 from gufunc.transform.search import split_search
 from gufunc.transform.simplify import simplify
 from gufunc.transform.unroll import unroll_state
@@ -48,6 +49,7 @@ REWRITES: tuple[Rewrite, ...] = (
     load_ahead,
     strip_mine,
     hoist_loads,
+    invert_scatter,
 )
 # Prices, where a variable of a plain fold costs 1.
 _SCANNED = 100  # a variable of a scan or of bins, which lanes exchange through memory

@@ -16,12 +16,12 @@ from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.bins import untouched, word_into_bin
 from gufunc.transform.memory import Memory, put
 
-_MOST_DIRECT_BYTES = 16 * 1024  # of bins that a row's only team keeps whole in shared memory, and merges itself
+MOST_DIRECT_BYTES = 16 * 1024  # of bins that a row's only team keeps whole in shared memory, and merges itself
 
 
 def needs_tally(bins: Bins, memory: Memory, one_team: bool) -> bool:
     count = memory.facts.ceiling(bins.count)
-    direct = one_team and count and count * bins.word.itemsize <= _MOST_DIRECT_BYTES
+    direct = one_team and count and count * bins.word.itemsize <= MOST_DIRECT_BYTES
     return bins.atomic is not None and not bins.atomic_storage and not direct
 
 

@@ -21,7 +21,7 @@ from tests.transform import kernels
 from tests.transform.support import prepared
 
 # Modules of `gufunc/transform` that only supply pieces of code to the passes of others.
-PARTS = {"__init__", "bins", "box", "context", "memory", "scan_shortcuts", "split", "streams", "team"}
+PARTS = {"__init__", "bins", "box", "context", "memory", "place", "scan_shortcuts", "split", "streams", "team"}
 MARKED_BY_LEGALISE = {"if_convert", "unnest", "reciprocal", "flatten"}
 
 AS_A_USER = """

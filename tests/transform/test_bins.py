@@ -132,7 +132,7 @@ class Recognition(PassTest):
         def overwritten(x, label, out):
             for i in range(len(x)):
                 out[label[i]] = 1
-                out[x[i]] = 2
+                out[x[i]] += 2
 
         for kernel in ranked, capped, mixed, opposed, chained, overwritten:
             with self.subTest(kernel.__name__):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gufunc.ir.nodes import Space
-from gufunc.schedule.schedule import Kind, Schedule
+from gufunc.schedule.schedule import SERIAL, Kind, Schedule
 from tests.schedule.planning import arranged
 from tests.transform.support import PassTest, lowered
 
@@ -41,3 +41,14 @@ class Teams(PassTest):
             program = arranged(smoothed, "n -> n", n=length).program
             self.assertEqual(len(sizes_in(program, Space.SHARED)), shared)
             self.assertEqual(len(sizes_in(program, Space.WORKSPACE)), 2 - shared)
+
+
+class Threads(PassTest):
+    def test_scratch_with_varying_indices_is_shared(self):
+        for schedule in SERIAL, Schedule(Kind.STAGED):
+            program = self.check_schedule(lowered(smoothed, "n -> n", rows=35), schedule)
+            self.assertIn(16 * 128, sizes_in(program, Space.SHARED))
+
+    def test_larger_scratch_is_in_device_memory(self):
+        program = self.check_schedule(lowered(smoothed, "n -> n", rows=3, n=130), SERIAL)
+        self.assertEqual((len(sizes_in(program, Space.SHARED)), len(sizes_in(program, Space.WORKSPACE))), (0, 2))

@@ -253,14 +253,19 @@ def cholesky(a: Any) -> Any:
     dtype = floating(np.asarray(a).dtype)
     lower = _working_copy(a, dtype)
     n = len(lower)
-    for i in range(n):
-        for j in range(i + 1):
-            rest = lower[i, j]
-            for k in range(j):
-                rest -= lower[i, k] * lower[j, k].conjugate()
-            if i == j and rest.real <= 0:
-                raise np.linalg.LinAlgError("Matrix is not positive definite")
-            lower[i, j] = np.sqrt(rest.real) if i == j else rest / lower[j, j]
-        for j in range(i + 1, n):
-            lower[i, j] = 0
+    for j in range(n):  # by columns, whose elements do not depend on each other
+        square = _less_earlier_columns(lower, j, j).real
+        if square <= 0:
+            raise np.linalg.LinAlgError("Matrix is not positive definite")
+        lower[j, j] = np.sqrt(square)
+        for i in range(j + 1, n):
+            lower[i, j] = _less_earlier_columns(lower, i, j) / lower[j, j]
+            lower[j, i] = 0
     return lower.astype(dtype)
+
+
+def _less_earlier_columns(lower: Any, i: int, j: int) -> Any:
+    rest = lower[i, j]
+    for k in range(j):
+        rest -= lower[i, k] * lower[j, k].conjugate()
+    return rest
