@@ -8,10 +8,11 @@ import operator
 from collections.abc import Callable
 
 import numpy as np
+from llvmlite import ir
 
 from gufunc.backend import division, elementary
 from gufunc.backend.casts import cast
-from gufunc.backend.values import Register
+from gufunc.backend.values import Register, call
 from gufunc.ir import ops
 from gufunc.ir.nodes import BOOL
 
@@ -42,6 +43,14 @@ def mul(a: Register, b: Register) -> Register:
     if a.kind == "c":
         return (a.real * b.real - a.imag * b.imag).paired(a.real * b.imag + a.imag * b.real)
     return a * b
+
+
+def high_product(a: Register, b: Register) -> Register:
+    builder, wide = a.builder, ir.IntType(2 * a.bits)
+    if a.flavour.cuda:
+        return a.new(call(builder, "__nv_umul64hi", a.llvm.type, [a.llvm, b.llvm], "readnone", "nounwind"))
+    product = builder.mul(builder.zext(a.llvm, wide), builder.zext(b.llvm, wide))
+    return a.new(builder.trunc(builder.lshr(product, wide(a.bits)), a.llvm.type))
 
 
 def div(a: Register, b: Register) -> Register:
@@ -183,6 +192,7 @@ OPERATIONS: dict[str, Callable[..., Register]] = {
     "add": add,
     "sub": sub,
     "mul": mul,
+    "mulhi": high_product,
     "div": div,
     "div_by_reciprocal": division.div_by_reciprocal,
     "div_for_float32": division.div_for_float32,

@@ -118,6 +118,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "pow": _power,
     "fma": _fma,
     **dict.fromkeys(("div_by_reciprocal", "div_for_float32"), lambda a, b, reciprocal: a / b),
+    "mulhi": lambda p, q: np.uint64(int(p) * int(q) >> 64),
     "complex": complex,
     "erf": math.erf,
     "erfc": math.erfc,

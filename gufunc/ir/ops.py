@@ -16,8 +16,8 @@ from gufunc.ir.nodes import BOOL, INDEX, Const, Expr, Op
 # Integers wrap. `div` is for floats and complex numbers. `floordiv` and `mod` follow Python's signs, and NumPy where
 # the divisor is zero. `mul` is never fused with an addition: `fma(a, b, c)` is. The exponent of `pow` has the base's
 # dtype, or is an int64. `max(p, q)` is `q if q > p else p`; `maximum` propagates NaN and `fmax` passes over it, and
-# all three keep `p` on a tie.
-ARITHMETIC = frozenset("add sub mul div floordiv mod pow neg fma max min maximum minimum fmax fmin conj".split())
+# all three keep `p` on a tie. `mulhi` is the upper half of the 128-bit product of two uint64.
+ARITHMETIC = frozenset("add sub mul mulhi div floordiv mod pow neg fma max min maximum minimum fmax fmin conj".split())
 
 # On integers, and the first four on bools too. Both arguments are evaluated. A shift by a negative count, or by the
 # width or more, moves every bit out.

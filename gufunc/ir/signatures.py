@@ -58,6 +58,8 @@ def _signatures(name: str, first: np.dtype, result: np.dtype) -> list[tuple[tupl
             return [((first,), np.finfo(first).dtype if first.kind == "c" else first)]
         case "complex":
             return [((first, first), np.result_type(first, np.complex64))]
+        case "mulhi":
+            return [((first, first), first)] if first == np.uint64 else []
         case "ldexp":
             return [((first, INDEX), first)]
         case "pow":

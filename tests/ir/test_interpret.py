@@ -25,6 +25,7 @@ def formulas_of(dtype):
     others = [*(op(name, op("lt", a, b), a, b) for name in ("select", "blend")), op("fma", a, b, a), cast(a, BOOL)]
     if dtype.kind in "iu":
         binary += "floordiv mod pow bitand bitor bitxor shl shr".split()
+        binary += ["mulhi"] * (dtype == np.uint64)
         unary += ["abs", "invert"]
         others += [op(name, cast(a, BOOL), op("not", cast(b, BOOL))) for name in ("and", "or")]
     elif dtype.kind == "f":
@@ -70,7 +71,7 @@ class Operations(unittest.TestCase):
         self.compare(formulas, a=np.array([0, 5, 2**40, -3]), b=np.array([3, 7, 1000, 8]))
 
     def test_no_operation_is_left_out(self):
-        tested = {name for dtype in "bfD" for name in formulas_of(np.dtype(dtype))}
+        tested = {name for dtype in "bLfD" for name in formulas_of(np.dtype(dtype))}
         self.assertEqual(ops.ALL - ops.HARDWARE - ops.INDEXING - tested, {"not"})  # which is inside `and` and `or`
 
 
