@@ -13,6 +13,10 @@ class OutsideLanguage(CompileError):
     """A kernel uses something that the IR lacks. Numba may still be able to compile it whole."""
 
 
+class GlobalDraw(OutsideLanguage):
+    """A kernel draws from `np.random`'s global generator, and so lowers only where each row is given a generator."""
+
+
 def quoting(reason: str, line: Line | None, fix: str = "") -> str:
     """The text of an error about one line of a kernel."""
     where = [f'  File "{line.file}", line {line.number}', f"    {line.text}"] if line else []

@@ -30,6 +30,7 @@ Jit = Callable[[Callable[..., Any]], Any]
 
 # LLVM's intrinsics, Numba's allocator, its helpers but for those of random numbers and of Python, and C's mathematics.
 STATELESS = re.compile(rf"llvm\..*|NRT_.*|numba_(?!.*(random|rnd|gil)).*|({'|'.join(sorted(ops.MATH))}|pow|fabs)f?")
+RANDOM = re.compile("numba_.*(random|rnd).*")
 
 
 def jitted(captured: Captured, options: Options) -> Any:
@@ -69,14 +70,22 @@ def infer(row: RowFunction, options: Options) -> Typing:
         raise row.refusal("it returns a value, which would be lost", "Store the value in the output: out[0] = ...")
     found = _returned_dtypes(row, returned) if row.returns else [None] * len(outputs)
     dtypes = [each.dtype for each in inputs] + [d if o.dtype is None else o.dtype for o, d in zip(outputs, found)]
-    return Typing(tuple(map(np.dtype, dtypes)), positions, _shares_nothing(function))
+    return Typing(tuple(map(np.dtype, dtypes)), positions, _shares_nothing(function), _is_random(function))
 
 
 def _shares_nothing(function: Any) -> bool:
     """Whether the compiled function calls only what is known to keep no state, so that threads may share its rows."""
+    has_globals = any(result.library.has_dynamic_globals for result in function.overloads.values())
+    return all(map(STATELESS.fullmatch, _called(function))) and not has_globals
+
+
+def _is_random(function: Any) -> bool:
+    return any(map(RANDOM.fullmatch, _called(function)))
+
+
+def _called(function: Any) -> list[str]:
     libraries = [result.library for result in function.overloads.values()]
-    called = (each.name for library in libraries for each in library._final_module.functions if each.is_declaration)
-    return all(map(STATELESS.fullmatch, called)) and not any(library.has_dynamic_globals for library in libraries)
+    return [each.name for library in libraries for each in library._final_module.functions if each.is_declaration]
 
 
 def for_cpu(row: RowFunction, options: Options, tag: str) -> Any:

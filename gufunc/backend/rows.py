@@ -18,6 +18,7 @@ class Typing(NamedTuple):
     dtypes: tuple[np.dtype, ...]
     written_inputs: frozenset[int]
     independent: bool  # its rows share no state, such as random numbers or standard output
+    is_random: bool  # it draws from one of Numba's global generators
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from gufunc.calls.broadcast import match_shapes
 from gufunc.calls.call import ResolvedCall, packed
 from gufunc.calls.carriers import Copied, Fresh
 from gufunc.interrupts import load_module
+from gufunc.runtime import seeded
 
 # Long enough for a copy to reach the full speed of the bus, and short enough that the first copy in and the last copy
 # out, which nothing overlaps, are a small part of a large call. Reasoned, not measured on a GPU.
@@ -55,7 +56,7 @@ def run_in_pieces(call: ResolvedCall, values: tuple[Any, ...], progress: bool = 
             arrays[position] = carrier.result_of_zeros()
         if request.location.cuda:
             _send_shared(call, cut, arrays)
-        with _counter(call, progress) as count:
+        with _counter(call, progress) as count, seeded.one_call():
             _run(call, cut, arrays, count)
     outputs = enumerate(arrays[call.nin :], call.nin)
     return packed([array[()] if k in fresh and not (fresh[k].stays or array.ndim) else array for k, array in outputs])

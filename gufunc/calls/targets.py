@@ -60,6 +60,8 @@ def choose_location(
     steps = broadcast.rows * math.prod(lengths)
     if steps < LEAST_STEPS:
         return Location(False, None, f"host arrays go to a GPU from {LEAST_STEPS:,} steps, and this call has {steps:,}")
+    if routine.seeds_rows:
+        return Location(False, None, "the kernel cannot run on CUDA with the same numbers from np.random")
     if routine.cuda_obstacle:
         return Location(False, None, f"the kernel cannot run on CUDA: {routine.cuda_obstacle}")
     if not runtime.supports_cuda():

@@ -124,7 +124,7 @@ class _Freezer:
     def foreign(self, value: Any) -> Foreign | Function:
         named = value if isinstance(getattr(value, "__name__", None), str) else type(value)
         module = "ufunc" if isinstance(value, np.ufunc) else getattr(named, "__module__", "")
-        frozen = self.remember(value, Foreign(f"{module}.{named.__name__}", value))
+        frozen = self.remember(value, Foreign(_name_in_random(value) or f"{module}.{named.__name__}", value))
         frozen.meaning = self.meaning(value)
         if isinstance(frozen.meaning, Function):
             return self.remember(value, frozen.meaning)
@@ -157,6 +157,16 @@ class _Freezer:
 def _module_of(value: Any) -> ModuleType | None:
     name = value.__globals__.get("__name__") if isinstance(value, FunctionType) else getattr(value, "__module__", None)
     return sys.modules.get(str(name))
+
+
+def _name_in_random(value: Any) -> str | None:
+    """The functions of `np.random` are methods of one generator, and only identity tells them from another's."""
+    if (random := sys.modules.get("numpy.random")) is None or not callable(value):
+        return None
+    if isinstance(name := getattr(value, "__name__", None), str) and getattr(random, name, None) is value:
+        return f"numpy.random.{name}"
+    is_method = isinstance(getattr(value, "__self__", None), random.Generator | random.RandomState)
+    return "numpy.random.method" if is_method else None
 
 
 def is_library(module: ModuleType | None) -> bool:

@@ -15,7 +15,7 @@ from gufunc.frontend.promotion import Nominal
 from gufunc.frontend.ranges import Ranges
 from gufunc.frontend.scalars import ONE, ZERO
 from gufunc.frontend.temporaries import Ledger
-from gufunc.frontend.values import Index, Scalar, Storage, Value
+from gufunc.frontend.values import Generator, Index, Scalar, Storage, Value
 from gufunc.ir import walk
 from gufunc.ir.nodes import (
     INDEX,
@@ -58,7 +58,9 @@ class Emitter:
         self.site: tuple[Hashable, ...] = ()  # the syntax nodes being lowered, outermost first
         self.active: list[Any] = []  # the functions being inlined
         self.inlined: set[Hashable] = set()  # the sites of the calls to the user's functions
-        self.effects = 0  # how many have been emitted
+        self.effects = 0  # how many have been emitted, with the draws
+        self.draws = 0  # changes to the state of a random generator
+        self.generator: Generator | None = None  # the row's own, if the interface is seeded
         self.last_error = ""
         self.ledger = Ledger(stored)
         self.ranges = Ranges()

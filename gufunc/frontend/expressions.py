@@ -24,6 +24,7 @@ from gufunc.ir.nodes import BOOL, INDEX, Assign, Const, Expr, If
 from gufunc.ir.ops import FALSE, TRUE, select
 
 _LONGEST_CHAIN = 32  # operations in one expression of the IR, which every stage walks by recursion
+_EXHAUSTING = (sum, min, max, sorted, list, tuple)  # they take every item of their argument at once
 _NAMES = {ast.Dict: "a dict", ast.Set: "a set", ast.DictComp: "a dict", ast.SetComp: "a set", ast.Yield: "`yield`"}
 
 
@@ -107,8 +108,10 @@ class Expressions:
             case ast.NamedExpr(ast.Name(name), value) if not (self._conditional and name in self.names):
                 self.names[name] = code.hold(self.evaluate(value), name)
                 return self.names[name]
-            case ast.ListComp(item, [clause]) | ast.GeneratorExp(item, [clause]):
+            case ast.ListComp(item, [clause]):
                 return self._comprehension(item, clause)
+            case ast.GeneratorExp(item, [clause]):
+                return self._generator_expression(item, clause)
         raise code.outside(f"{_NAMES.get(type(node), f'`{ast.unparse(node)}`')} cannot be used in a kernel")
 
     def _chain(self, last: ast.BinOp) -> Value:
@@ -216,6 +219,18 @@ class Expressions:
         positional = [*tree.args.posonlyargs, *tree.args.args]
         given = [*zip(positional[::-1], tree.args.defaults[::-1]), *zip(tree.args.kwonlyargs, tree.args.kw_defaults)]
         return Closure(tree, self, {each.arg: self.code.hold(self.evaluate(node)) for each, node in given if node})
+
+    def _generator_expression(self, item: ast.expr, clause: ast.comprehension) -> Value:
+        """Its items are made here, where Python makes each when it is wanted. With random draws, that would show."""
+        code, draws = self.code, self.code.draws
+        items = self._comprehension(item, clause)
+        match code.site[-2]:
+            case ast.Call(ast.Name(name), [_], []) if self.look_up(name) in _EXHAUSTING:
+                return items
+        if code.draws > draws:
+            fix = "Write a list comprehension to draw for every item, or a loop to stop early."
+            raise code.outside("a generator expression that draws random numbers may be used only in part", fix)
+        return items
 
     def _comprehension(self, item: ast.expr, clause: ast.comprehension) -> Value:
         code, source = self.code, self.evaluate(clause.iter)

@@ -190,7 +190,8 @@ def _inferred(
         Parameter(array.dtype, core, scalar=not core and not _is_indexed(function, number))
         for number, (array, core) in enumerate(zip(operands, inputs))
     ]
-    return code.output_dtypes(function, Interface(tuple(given), tuple(Parameter(None, core) for core in outputs)))
+    results = tuple(Parameter(None, core) for core in outputs)
+    return code.output_dtypes(function, Interface(tuple(given), results, seeded=code.interface.seeded))
 
 
 def _is_indexed(function: Function, number: int) -> bool:

@@ -21,3 +21,4 @@ class Interface:
     outputs: tuple[Parameter, ...]
     weak_scalars: bool = False
     boundscheck: bool = False
+    seeded: bool = False  # a key and the row's number follow the outputs, and seed the functions of `np.random`

@@ -14,9 +14,9 @@ from gufunc.frontend.elementwise import scalar_dtypes
 from gufunc.frontend.emitter import Draft, Emitter
 from gufunc.frontend.promotion import Nominal
 from gufunc.frontend.scalars import ONE, ZERO, build, cast
-from gufunc.frontend.values import Array, Axis, Base, Choice, Element, Scalar, Unusable, Value, describe
+from gufunc.frontend.values import Array, Axis, Base, Choice, Element, Generator, Scalar, Unusable, Value, describe
 from gufunc.ir.nodes import INDEX, Assign, Expr, Var
-from gufunc.ir.ops import TRUE, const
+from gufunc.ir.ops import TRUE, all_of, const
 
 Names = dict[str, Value]
 
@@ -79,11 +79,18 @@ def form_of(code: Emitter, name: str, values: Sequence[Value], since: int | None
         return TupleForm(tuple(form_of(code, name, parts, since) for parts in zip(*values)))
     if all(isinstance(each, Array) and each.ndim == first.ndim for each in values):
         return _array_form(values, since)
-    if all(_same(each, first) for each in values) and (since is None or isinstance(first, str | Element | None)):
+    if all(_same(each, first) for each in values) and (since is None or _lasts(first, since)):
         return FixedForm(first)
+    if since is not None and all(isinstance(each, Generator) for each in values):
+        return FixedForm(Unusable(f"a loop gives `{name}` another generator, which lasts only for that iteration"))
     unusable = [each for each in values if isinstance(each, Unusable)]
     kinds = " or ".join(dict.fromkeys(map(describe, values)))
     return FixedForm(unusable[0] if unusable else Unusable(f"`{name}` may be {kinds}, depending on the path taken"))
+
+
+def _lasts(value: Value, since: int) -> bool:
+    """Whether `value` is the same object in every iteration of a loop that began at that time."""
+    return isinstance(value, str | Element | None) or (isinstance(value, Generator) and value.born < since)
 
 
 def _array_form(values: Sequence[Array], since: int | None) -> ArrayForm:
@@ -215,6 +222,8 @@ def join_values(code: Emitter, name: str, paths: Sequence[tuple[Draft, Value]], 
     values = [value for _, value in paths]
     if all(_same(each, values[0]) for each in values):
         return values[0]
+    if all(isinstance(each, Generator) for each in values):
+        return _join_generators(code, name, paths)
     form = form_of(code, name, values)
     if isinstance(form, TupleForm):
         gaps = [gap for gap, _ in paths]
@@ -228,6 +237,16 @@ def join_values(code: Emitter, name: str, paths: Sequence[tuple[Draft, Value]], 
         choices = [cast(value.expr, form.dtype) for value in values]
         code.definitions[place.variables[0]] = scalars.pick(Var("", INDEX), choices)
     return place.read()
+
+
+def _join_generators(code: Emitter, name: str, paths: Sequence[tuple[Draft, Generator]]) -> Generator:
+    """No state is copied, since another name may still stand for the same generator."""
+    selector, options = code.variable(name, INDEX), []
+    for number, (gap, generator) in enumerate(paths):
+        with code.into(gap):
+            code.emit(Assign, selector, const(number))
+        options += [(all_of(build("eq", selector, number), test), fields) for test, fields in generator.options]
+    return Generator(tuple(options), code.ledger.now())
 
 
 def join(code: Emitter, edges: Sequence[Edge], live: frozenset[str], carriers: dict[str, Var]) -> Names:

@@ -17,6 +17,7 @@ from gufunc.frontend.capture import Captured
 from gufunc.frontend.emitter import KERNEL, Emitter, finished
 from gufunc.frontend.frozen import Function
 from gufunc.frontend.interface import Interface
+from gufunc.frontend.library.random.legacy import row_generator
 from gufunc.frontend.liveness import own_nodes
 from gufunc.frontend.promotion import Nominal
 from gufunc.frontend.values import Array, Element, Scalar, Unusable, describe
@@ -147,6 +148,8 @@ def _attempt(subject: Subject, elements: list[Element], stored: set[Hashable], i
         outputs.append(operands.declare(code, name := code.name(next(hints, "out")), parameter, element))
         if inferring and parameter.dtype is None:
             code.results[name] = []
+    if interface.seeded:
+        code.generator = row_generator(code)
     if returns:
         return Attempt(code, arrays.store_results(code, outputs, code.call(function, *arguments)))
     returned = code.call(function, *arguments, *outputs)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gufunc.frontend.promotion import Nominal
-from gufunc.ir.nodes import Expr, Line, Slot, Space
+from gufunc.ir.nodes import Expr, Line, Slot, Space, Var
 
 Value = Any
 Index = tuple[Expr, ...]
@@ -149,6 +149,14 @@ class Items:
     shape: Index
     at: Callable[[Index], Value]
     flat: Array | None = None  # the array, if this is its `.flat`
+
+
+@dataclass(frozen=True, eq=False)
+class Generator:
+    """A random generator: the variables that hold its state. After a join it is the one of several whose test holds."""
+
+    options: tuple[tuple[Expr, dict[str, Var]], ...]
+    born: int
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ from gufunc.fusion.array import LazyArray, Trap
 from gufunc.fusion.bytecode import DRAWS, REFLECTION, TYPE_TESTS, mentions
 from gufunc.fusion.sources import BUFFERS
 from gufunc.fusion.trace import instances
-from gufunc.ufunc import GeneralizedUFunc
+from gufunc.ufunc import GeneralizedUFunc, dispatcher_of
 
 MOST_OBJECTS = 20_000  # a search of this many takes a fraction of a second
 MOST_WATCHED = 32  # entries of a container without arrays; a longer one is taken for a table of constants
@@ -83,6 +83,11 @@ class Captures:
         draws = not DRAWS.isdisjoint(self.names) or any(map(_is_generator, self._objects.values()))
         tests_types = self.arrays and not TYPE_TESTS.isdisjoint(self.names)
         return not (len(self._objects) > MOST_OBJECTS or draws or tests_types)
+
+    @property
+    def reach_a_random_ufunc(self) -> bool:
+        """Known once the root has run. Such a ufunc may have been called on numbers alone, and so outside the trace."""
+        return any(routine.is_random for ufunc in self._ufuncs for routine in [*dispatcher_of(ufunc).routines.values()])
 
     def guards(self, constants: Iterable[Any]) -> list[Guard]:
         """They hold while the same arrays are in the same places, and none has come to a place that the code may read.
@@ -147,6 +152,7 @@ class Captures:
         self._places: dict[int, list[tuple[Any, Any, Any]]] = {}  # what can be assigned: where, its key, its value
         self._fixed: dict[int, list[Any]] = {}  # what even a copy would share with the original
         self._referrers: dict[int, list[int]] = collections.defaultdict(list)
+        self._ufuncs: list[GeneralizedUFunc] = []
         pending = [self.root]
         while pending and len(self._objects) <= MOST_OBJECTS:
             if (key := id(value := pending.pop())) in self._objects:
@@ -159,6 +165,8 @@ class Captures:
                 if not isinstance(part, _LEAVES):
                     self._referrers[id(part)].append(key)
                     pending.append(part)
+                elif isinstance(part, GeneralizedUFunc):
+                    self._ufuncs.append(part)
 
     def _leading_to(self, keys: Iterable[int]) -> set[int]:
         found, pending = set(), list(keys)

@@ -95,6 +95,8 @@ def _as_python(ufunc: GeneralizedUFunc) -> GeneralizedUFunc:
 def _operation(name: str, routine: Routine) -> Operation | Opaque:
     if routine.interpreted:
         return Opaque(name, routine, "runs as Python")
+    if routine.seeds_rows:
+        return Opaque(name, routine, "draws from np.random's global generator, once for each row")
     if (kernel := routine.lowered) is None:
         return Opaque(name, routine, "is compiled whole by Numba")
     if capacities(kernel):

@@ -78,7 +78,7 @@ def trace_for_reuse(
         return None
     # An array that the function has just made and kept, as a cache does, is captured from the next call on.
     settled = Captures(captures.root).arrays.keys() == captures.arrays.keys()
-    return traced._replace(guards=captures.guards(pattern)) if settled else traced
+    return traced._replace(guards=captures.guards(pattern)) if settled and not captures.reach_a_random_ufunc else traced
 
 
 def trace_for_one_call(

@@ -15,7 +15,7 @@ import numpy as np
 from gufunc.backend import build
 from gufunc.backend.listing import Listing
 from gufunc.backend.rows import RowFunction
-from gufunc.errors import CompileError, OutsideLanguage
+from gufunc.errors import CompileError, GlobalDraw, OutsideLanguage
 from gufunc.frontend import Captured
 from gufunc.frontend.interface import Interface, Parameter
 from gufunc.interrupts import whole_imports
@@ -28,6 +28,7 @@ from gufunc.runtime.cpu import CpuPlan
 from gufunc.runtime.cuda import CudaPlan
 from gufunc.runtime.plan import Plan, once
 from gufunc.runtime.python import PythonPlan, stored_to
+from gufunc.runtime.seeded import SeededPlan, with_seeds
 from gufunc.runtime.sized import SizedPlan, with_sizes
 from gufunc.runtime.views import core_shape, is_contiguous
 from gufunc.runtime.widen import widened
@@ -41,6 +42,9 @@ class Routine:
     written_inputs: frozenset[int]
     unseen_writes = False  # whether it may write to other inputs too
     cuda_obstacle: str | None = None  # why it cannot run on CUDA
+    is_random = False  # it draws from a global generator, so one call cannot stand for another on equal arguments
+    seeds_rows = False  # a GPU gives each row a generator in place of `np.random`'s, while the host leaves it to Numba
+    _host_refusal: str | None = None  # why such a kernel runs only on a GPU
 
     def __init__(self, captured: Captured, interface: Interface, options: Options) -> None:
         self.captured, self.interface, self.options = captured, interface, options
@@ -57,8 +61,11 @@ class Routine:
             if not isinstance(error, OutsideLanguage) and not options.forceobj:
                 raise
             reason = str(error)
+            self.is_random = self.seeds_rows = isinstance(error, GlobalDraw)
         if self.interpreted:
             self._trust(reason)
+        elif self.seeds_rows:
+            self._hand_over_on_the_host(reason)
         else:
             self._hand_over(reason)
 
@@ -76,12 +83,17 @@ class Routine:
     @property
     def lowered(self) -> Kernel | None:
         """The kernel, if it runs through the IR."""
-        return None if self.interpreted or self._row else self._kernel
+        return None if self.interpreted or self._row or self.seeds_rows else self._kernel
 
     def plan(self, geometry: Geometry, device: int | None, *, schedule: Any = None, tile: int | None = None) -> Plan:
         """`device` is a CUDA ordinal, or None for the host. The plan compiles when it is first used."""
         if self.interpreted:
             return PythonPlan(self.captured, self.interface, geometry)
+        if device is not None and self.seeds_rows:
+            seeded = self._seeded.plan(with_seeds(geometry), device, schedule=schedule, tile=tile)
+            return SeededPlan(self.captured.name, geometry, seeded)
+        if self._host_refusal:
+            raise CompileError(self._host_refusal)
         if device is not None and self._row:
             opaque.require_fit_for_cuda(self._row, self.options)
 
@@ -96,6 +108,10 @@ class Routine:
     def schedules(self, geometry: Geometry, device: int | None) -> tuple[Any, ...]:
         if self.interpreted:
             return ()
+        if device is not None and self.seeds_rows:
+            return self._seeded.schedules(with_seeds(geometry), device)
+        if self._host_refusal:
+            raise CompileError(self._host_refusal)
         sized = with_sizes(geometry, self._capacities)
         with whole_imports(), within_the_stack(self._kernel.name):
             from gufunc.schedule.arrange import candidates
@@ -104,7 +120,7 @@ class Routine:
 
     def widened(self, stored: Mapping[int, np.dtype]) -> Routine | None:
         """The same routine on outputs that lie in memory as these wider dtypes, if the kernel lowered."""
-        if self.interpreted or self._row:
+        if self.lowered is None:
             return None
         routine = copy.copy(self)
         with within_the_stack(self._kernel.name):
@@ -176,6 +192,42 @@ class Routine:
         )
         self._adopt(opaque.kernel(self._row, typing))
         self.cuda_obstacle = reason
+        self.is_random |= typing.is_random
+
+    def _hand_over_on_the_host(self, reason: str) -> None:
+        """Where Numba cannot type a kernel that draws, its form for a GPU gives the types."""
+        try:
+            self._hand_over(reason)
+        except CompileError as refusal:
+            try:
+                seeded = self._lower_seeded(self.interface)
+            except CompileError as error:
+                raise (error if self.options.target == "cuda" else refusal) from None
+            count = len(self.interface.inputs + self.interface.outputs)
+            self.dtypes, self.written_inputs = seeded.dtypes[:count], seeded.written_inputs
+            self.interface = self._typed_interface
+            try:
+                self._hand_over(reason)
+            except CompileError as error:
+                self._host_refusal = str(error)
+
+    @once
+    def _seeded(self) -> Routine:
+        """What a GPU runs for a kernel that draws."""
+        return self._lower_seeded(self._typed_interface)
+
+    def _lower_seeded(self, interface: Interface) -> Routine:
+        with whole_imports(), within_the_stack(self.captured.name):
+            from gufunc.frontend.lower import lower
+
+            kernel = lower(self.captured, dataclasses.replace(interface, seeded=True))
+        return Routine.of(kernel, len(interface.inputs), self.options)
+
+    @property
+    def _typed_interface(self) -> Interface:
+        outputs = zip(self.interface.outputs, self.dtypes[len(self.interface.inputs) :])
+        typed = tuple(dataclasses.replace(each, dtype=dtype) for each, dtype in outputs)
+        return dataclasses.replace(self.interface, outputs=typed)
 
     def _trust(self, reason: str) -> None:
         """Python can run what did not lower, but nothing can then tell the types of its results."""

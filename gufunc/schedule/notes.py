@@ -12,6 +12,8 @@ from gufunc.ir.nodes import Body, For, Line, Op, Ordering, Sort, Stmt, While
 from gufunc.schedule.prepare import PreparedKernel
 
 _ARITHMETIC = ops.ARITHMETIC | ops.MATH
+_DRAWING = ("Generator.", "np.random.")  # how the names of these library functions begin
+_MORE_ROWS = "share the draws among more rows, since each row has a generator of its own"
 _IN_FLOAT64 = "float64 arithmetic on float32 data"
 
 
@@ -66,6 +68,8 @@ def _described(verdict: Verdict | None) -> str:
             f"serial: its end cannot be found ahead\n  to spread it, step an index by a constant, and {TESTABLE_AHEAD}"
         )
     cause = f" ({_place(verdict.line)})" if verdict.line and verdict.line != verdict.loop.line else ""
+    if verdict.kind == "serial" and verdict.line and str(verdict.line.function).startswith(_DRAWING):
+        return f"serial: each random draw follows from the one before{cause}\n  to spread it, {_MORE_ROWS}"
     advice = f"\n  to spread it, {verdict.advice}" if verdict.advice else ""
     return f"{verdict.description}{cause}{advice}"
 

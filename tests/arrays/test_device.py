@@ -157,7 +157,7 @@ class Traffic(Case):
                 f(x)
             self.assertEqual(counts.launches, launches)
 
-    def test_auto_keeps_a_kernel_that_cuda_cannot_run_on_the_cpu(self):
+    def test_auto_keeps_a_kernel_that_draws_numbas_numbers_on_the_cpu(self):
         def draw(row, out):
             out[0] = row[0] + np.random.random()
 

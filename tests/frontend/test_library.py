@@ -20,6 +20,7 @@ VIEWED = ("int8", "float32", "complex128")
 
 # They give no value to compare. test_control.py prints, and test_helpers.py calls Numba's.
 NOT_COMPARED = {print, *(key for key in FUNCTIONS if isinstance(key, str) and key.startswith("numba."))}
+NOT_COMPARED |= {key for key in FUNCTIONS if isinstance(key, str) and key.startswith("numpy.random.")}  # test_random.py
 
 
 @cpu_only

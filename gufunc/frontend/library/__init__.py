@@ -7,6 +7,7 @@ from gufunc.frontend.library import (  # noqa: F401
     mathematics,
     order,
     quantiles,
+    random,
     reductions,
     scans,
     searching,

@@ -7,10 +7,11 @@ import numpy as np
 from gufunc.frontend import arrays, constants, promotion, scalars, views
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.frozen import Foreign, Module
+from gufunc.frontend.library.random.methods import GENERATOR_METHODS
 from gufunc.frontend.library.registry import METHODS, Method
 from gufunc.frontend.library.scans import accumulate
 from gufunc.frontend.scalars import python_number
-from gufunc.frontend.values import Array, Element, Fields, Items, Scalar, Value, describe
+from gufunc.frontend.values import Array, Element, Fields, Generator, Items, Scalar, Value, describe
 
 
 def get_attribute(code: Emitter, owner: Value, name: str) -> Value:
@@ -37,6 +38,8 @@ def get_attribute(code: Emitter, owner: Value, name: str) -> Value:
             return constants.lift(code, getattr(owner.dtype, name))
         case np.ufunc(nin=2), "accumulate":
             return Method(accumulate, owner, f"np.{owner.__name__}.accumulate")
+        case Generator(), _ if name in GENERATOR_METHODS:
+            return Method(GENERATOR_METHODS[name], owner, f"Generator.{name}")
         case Fields(), _ if name in owner.names:
             return owner.names[name]
         case np.finfo() | np.iinfo(), _ if hasattr(owner, name):

@@ -55,7 +55,7 @@ def public_name(callee: Value) -> str | None:
         case _ if implementation(callee) is None:
             return None
         case Foreign():
-            return callee.name.replace("ufunc.", "scipy.special.")
+            return callee.name.replace("ufunc.", "scipy.special.").replace("numpy.", "np.")
     module = "numpy" if isinstance(callee, np.ufunc) else callee.__module__.lstrip("_")
     return f"{module}.{callee.__name__}".replace("numpy.", "np.").removeprefix("builtins.")
 
