@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import uuid
 from typing import Any
 
 import dask.array as da
@@ -41,7 +42,9 @@ def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]
     one_row = merged([row.shape[row.ndim - core :] for row, core in zip(rows, cores)], dict.fromkeys(numbers, ()))
     shapes = output_shapes(dispatcher_of(ufunc), keywords, one_row)
     task = functools.partial(_run_chunk, ufunc, keywords, numbers)
-    results = _map_rows(task, ufunc.__name__, rows, rows[0].ndim - cores[0], shapes, form.dtypes[ufunc.nin :])
+    # Dask runs tasks of one name only once, and makes the name from the ufunc and its arguments.
+    unique = f"{ufunc.__name__}-{uuid.uuid4().hex}" if form.is_random else None
+    results = _map_rows(task, ufunc.__name__, unique, rows, rows[0].ndim - cores[0], shapes, form.dtypes[ufunc.nin :])
     outputs = zip(results, places[ufunc.nin :], form.restore)
     return packed([core_last(da.moveaxis, result, axes, back=True)[index] for result, axes, index in outputs])
 
@@ -73,13 +76,15 @@ def _with_whole_rows(ufunc: GeneralizedUFunc, position: int, array: Any, rechunk
     return array.rechunk(loop | split) if split else array
 
 
-def _map_rows(task: Any, name: str, rows: list[Any], depth: int, shapes: list[Any], dtypes: Any) -> list[Any]:
+def _map_rows(
+    task: Any, name: str, unique: str | None, rows: list[Any], depth: int, shapes: list[Any], dtypes: Any
+) -> list[Any]:
     """`rows` have `depth` loop dimensions, then their core. `task` returns a chunk of each output."""
     loop = [f"loop {k}" for k in range(depth)]
     indexed = [(row, (*loop, *(f"core {n} {k}" for k in range(depth, row.ndim)))) for n, row in enumerate(rows)]
     like = next((row._meta for row in rows if is_device_array(row._meta)), rows[0]._meta)
     together = da.blockwise(
-        task, loop, *(part for pair in indexed for part in pair), concatenate=True, meta=like, token=name
+        task, loop, *(part for pair in indexed for part in pair), concatenate=True, meta=like, token=name, name=unique
     )
     outputs = []
     for index, (shape, dtype) in enumerate(zip(shapes, dtypes)):

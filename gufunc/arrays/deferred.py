@@ -31,8 +31,11 @@ _calls: dict[int, Deferred] = {}
 _lent: dict[int, Work] = {}
 
 
-def enrol(call: Deferred) -> int:
-    number = _numbers.setdefault((call.dispatcher, call.keywords, repr(call.numbers)), secrets.randbits(63))
+def enrol(call: Deferred, unique: bool = False) -> int:
+    """Equal calls get one number, unless this one is to be `unique`."""
+    number = secrets.randbits(63)
+    if not unique:
+        number = _numbers.setdefault((call.dispatcher, call.keywords, repr(call.numbers)), number)
     _calls[number] = call
     return number
 

@@ -36,7 +36,8 @@ def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]
     def run(*rows: Any) -> list[Any]:
         shapes = deferred.merged([array.shape for array in rows], dict.fromkeys(numbers, ()))
         types = list(map(jax.ShapeDtypeStruct, output_shapes(dispatcher_of(ufunc), form.keywords, shapes), dtypes))
-        return list(jax.ffi.ffi_call(xla.TARGET, types, vmap_method="expand_dims")(*rows, call=np.int64(number)))
+        function = jax.ffi.ffi_call(xla.TARGET, types, vmap_method="expand_dims", has_side_effect=form.is_random)
+        return list(function(*rows, call=np.int64(number)))
 
     def forward(*rows: Any) -> tuple[list[Any], Any]:
         results = differentiable(*rows)

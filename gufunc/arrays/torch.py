@@ -59,6 +59,8 @@ def _call_operator(ufunc: GeneralizedUFunc, inputs: Sequence[Any], arguments: Ar
             raise TypeError(f"{ufunc.__name__} writes to an input; under torch.compile, write to an output instead")
         return call_with(ufunc, arguments)
     form, number = enrolled
+    if form.is_random and torch.compiler.is_compiling():  # the compiler would merge equal calls of the operator
+        number = deferred.enrol(deferred.look_up(number), unique=True)
     rows = [_indexed(value, index) if torch.is_tensor(value) else value for value, index in zip(values, form.expand)]
     return packed(list(map(_indexed, _Call.apply(ufunc, number, *rows), form.restore)))
 

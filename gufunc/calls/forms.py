@@ -26,6 +26,7 @@ class Form(NamedTuple):
     dtypes: tuple[np.dtype, ...]
     expand: tuple[Index, ...]  # takes each input to its form
     restore: tuple[Index, ...]  # takes each output back from its form
+    is_random: bool  # the kernel draws from a global generator, so the library must not merge equal calls
 
 
 class Algebra(NamedTuple):
@@ -61,7 +62,7 @@ def restate(dispatcher: Dispatcher, inputs: Sequence[Operand], keywords: Keyword
         schedule=keywords.schedule,
         tile=keywords.tile,
     )
-    return Form(restated, tuple(routine.dtypes), expand, restore)
+    return Form(restated, tuple(routine.dtypes), expand, restore, routine.is_random)
 
 
 def output_shapes(dispatcher: Dispatcher, keywords: Keywords, shapes: Sequence[Shape]) -> list[Shape]:

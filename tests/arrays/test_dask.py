@@ -6,7 +6,7 @@ import unittest
 import numpy as np
 
 from gufunc import vectorize
-from tests.calls.kernels import Case, data, dot, ends, fetched, flip, matmul, placed, row_sum, scale, take
+from tests.calls.kernels import Case, add_noise, data, dot, ends, fetched, flip, matmul, placed, row_sum, scale, take
 from tests.calls.test_shapes import diff, powers
 from tests.support import TARGET, build, cpu_only, needs
 
@@ -32,6 +32,11 @@ class Lazy(Case):
         self.assertEqual((got.shape, got.dtype), (want.shape, want.dtype))
         self.assertIs(type(got._meta), type(placed(np.zeros(1))))
         self.same(fetched(got.compute(scheduler="threads")), want)
+
+    @cpu_only
+    def test_equal_calls_that_draw_are_separate_tasks(self):
+        noisy, x = vectorize(["f4(f4)"])(add_noise), lazy(np.zeros(4, "f4"), 2)
+        self.assertTrue((noisy(x) - noisy(x)).compute().all())
 
     def test_what_a_pickled_graph_names_stays_where_0_1_0_had_it(self):
         run_chunk = pickle.loads(b"cgufunc.arrays.dask\n_run_chunk\n.")

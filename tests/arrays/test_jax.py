@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from gufunc import vectorize
 from tests.arrays.gradients import LOSSES, auto, checked, peak, product, slopes, weigh
-from tests.calls.kernels import Case, copy_row, data, scale_row, take_first
+from tests.calls.kernels import Case, add_noise, copy_row, data, scale_row, take_first
 from tests.calls.test_writes import add_large
 from tests.support import TARGET, emulator_only
 
@@ -33,6 +33,11 @@ class OnJaxDevice(Case):
 
 
 class Calls(OnJaxDevice):
+    def test_jit_neither_merges_nor_hoists_calls_that_draw(self):
+        noisy = vectorize(["f4(f4)"])(add_noise)
+        steps = jax.jit(lambda x: jax.lax.scan(lambda *_: (0, noisy(x) - noisy(x)), 0, length=3)[1])(jnp.zeros(1))
+        self.assertEqual(len({0.0, *steps.ravel().tolist()}), 4)
+
     def test_eager_and_jitted_results_agree(self):
         x = data(4, 3, dtype="f4")
         for call in (peak, jax.jit(peak)):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from gufunc import vectorize
 from tests.arrays.gradients import LOSSES, auto, checked, peak, product, slopes, weigh
-from tests.calls.kernels import Case, copy_row, data, dot, row_sum, scale_row, take_first
+from tests.calls.kernels import Case, add_noise, copy_row, data, dot, row_sum, scale_row, take_first
 from tests.calls.test_writes import add_large
 from tests.support import TARGET, cuda_only, needs
 
@@ -121,6 +121,11 @@ class Transformations(TorchCase):
             got, want = compiled(x, weights), loss(x, weights)
             torch.testing.assert_close(got, want)
             torch.testing.assert_close(torch.autograd.grad(got, x), torch.autograd.grad(want, x))
+
+    def test_compile_does_not_merge_calls_that_draw(self):
+        noisy, weight = vectorize(["f4(f4)"])(add_noise), tensor(np.ones(3), requires_grad=True)
+        compiled = torch.compile(lambda x, w: (noisy(x) - noisy(x)) * w, fullgraph=True, backend="aot_eager")
+        self.assertTrue(compiled(tensor(np.zeros(3, "f4")), weight).all())
 
     def test_compiled_function_follows_a_python_scalar_that_changes(self):
         compiled, x = torch.compile(lambda x, by: scale(x, by), fullgraph=True, backend="aot_eager"), data(4, 3)

@@ -26,6 +26,10 @@ def sum_row(row, out):
     out[0] = total
 
 
+def add_noise(x):
+    return x + np.random.random()
+
+
 def dot_rows(a, b, out):
     total = 0
     for i in range(a.shape[0]):
