@@ -72,6 +72,7 @@ class Commands(unittest.TestCase):
             "call (µs)",
             "start (s)",
             "ms at 10x",
+            "Monte Carlo (ms)",
         ):
             self.assertIn(title, output)
 
