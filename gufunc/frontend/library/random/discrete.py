@@ -20,8 +20,10 @@ _POISSON_REJECTS_FROM = 10
 _BINOMIAL_REJECTS_ABOVE = 30
 
 # Stirling's series for log Γ, as fractions, from its last term to its first.
-_STIRLING = ((-174611, 125400), (43867, 244188), (-3617, 122400), (1, 156), (-691, 360360), (1, 1188), (-1, 1680))
-_STIRLING += ((1, 1260), (-1, 360), (1, 12))  # type: ignore[assignment]
+_STIRLING = (
+    *((-174611, 125400), (43867, 244188), (-3617, 122400), (1, 156), (-691, 360360)),
+    *((1, 1188), (-1, 1680), (1, 1260), (-1, 360), (1, 12)),
+)
 _HALF_LOG_TAU = 0.5 * 1.8378770664093453
 
 # NumPy 2.5 mended a digit and two signs in the last test of its binomial. Kernels give the installed NumPy's numbers.

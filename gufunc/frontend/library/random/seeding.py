@@ -52,7 +52,8 @@ def _from_one(seed: Any) -> Any:
 
 def _from_several(seeds: Any) -> Any:
     """The words of all the seeds stand in one line. The first four fill the pool, and the others are mixed into it."""
-    first, count = (_ZERO, _ZERO, _ZERO, _ZERO), 0
+    first: tuple[Any, ...] = (_ZERO, _ZERO, _ZERO, _ZERO)
+    count = 0
     for seed in seeds:
         bits = _checked(seed)
         for half in range(_words_in(bits)):

@@ -11,7 +11,7 @@ from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.library.registry import intrinsic
 from gufunc.frontend.promotion import UINT64, Nominal
 from gufunc.frontend.values import Generator, Scalar
-from gufunc.ir.nodes import Assign
+from gufunc.ir.nodes import Assign, Expr
 from gufunc.ir.ops import TRUE, const, op, select
 
 # The halves of PCG64's state and of its increment, and the bits of earlier draws that are still to be used.
@@ -31,7 +31,7 @@ def new_generator(code: Emitter) -> Generator:
 def get(code: Emitter, rng: Generator, field: str) -> Scalar:
     """A copy, which later draws leave as it is."""
     *others, (_, last) = rng.options
-    value = last[field]
+    value: Expr = last[field]
     for test, fields in others:
         value = select(test, fields[field], value)
     code.emit(Assign, copy := code.variable(field, UINT64), value)

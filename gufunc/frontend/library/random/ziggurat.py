@@ -83,5 +83,5 @@ def draw_exponential(rng: Any, real: Any = np.float64) -> Any:
             return x
 
 
-def _height_in(rng: Any, heights: Any, layer: int) -> Any:
+def _height_in(rng: Any, heights: Any, layer: Any) -> Any:
     return (heights[layer - 1] - heights[layer]) * next_fraction(rng, heights.dtype) + heights[layer]
