@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from gufunc.ir.nodes import For, Program
+from gufunc.ir.nodes import Program, Stmt
 from gufunc.ir.ops import const
 from gufunc.schedule.classes import CallClass
 from gufunc.schedule.cost import Estimator
@@ -42,8 +42,8 @@ class Chooser(abc.ABC):
         """Tiles of the given size, or else of the best, if the target has them and there is a nest to tile."""
         return None
 
-    def is_most_work(self, loops: list[For]) -> bool:
-        return self.estimator.alone(tuple(loops)) > self.estimator.alone() / 2
+    def is_most_work(self, statements: Sequence[Stmt]) -> bool:
+        return self.estimator.alone(tuple(statements)) > self.estimator.alone() / 2
 
     def rows_adjacent(self) -> bool:
         """Whether most of the elements belong to operands whose rows lie side by side."""

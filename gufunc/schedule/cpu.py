@@ -20,7 +20,9 @@ from gufunc.transform.bind import ROW, ROWS, SLOTS, keep_private, place_scratch
 from gufunc.transform.cut import CHUNKS, cut, in_chunks, outside_loops
 from gufunc.transform.jam import is_uniform
 from gufunc.transform.memory import Inapplicable
+from gufunc.transform.order_cpu import expand_for_cpu
 from gufunc.transform.order_serial import expand_serially
+from gufunc.transform.order_tasks import in_tasks, shareable
 from gufunc.transform.parallelise import parallelise
 from gufunc.transform.tasks import (
     LANE,
@@ -55,10 +57,11 @@ class CpuChooser(Chooser):
         one_by_one = self.rows < _FEW_ROWS and self._is_unbounded  # each may be worth a thread
         if self.rows_adjacent() and not one_by_one:
             yield serial if self._has_scratch() else adjacent
-        if self.rows < _FEW_ROWS and alone > 4 * _TASK_COST and self.is_most_work(self._outermost()):
+        is_long = self.rows < _FEW_ROWS and alone > 4 * _TASK_COST
+        if is_long and self.is_most_work([*self._outermost(), *shareable(self.kernel.body, self.memory)]):
             yield Schedule(Kind.PIECES)
         is_serial = estimate.cost > alone / 2 and self._longest_loop() > 2 * _VECTOR
-        if is_serial and self.rows >= _SERIAL_ROWS and not one_by_one:
+        if is_serial and not walk.orderings(self.kernel.body) and self.rows >= _SERIAL_ROWS and not one_by_one:
             yield serial
         yield from (Schedule(Kind.VECTORS), SERIAL, serial, adjacent, Schedule(Kind.PIECES))
 
@@ -71,6 +74,7 @@ class CpuChooser(Chooser):
             applies &= schedule.lanes <= MOST_UNROLLED_ROWS or not self._has_scratch()
         else:
             applies = bool(pieces if schedule.kind == Kind.PIECES else vectors) or schedule == SERIAL
+            applies |= schedule.kind == Kind.VECTORS and bool(walk.orderings(self.kernel.body))
         if not applies:
             raise Inapplicable("no loop suits it on the CPU")
         dynamic = bool(self._unknown) and schedule.lanes <= MOST_UNROLLED_ROWS
@@ -147,7 +151,10 @@ def _build(
     builder = bind_operands(kernel, call, WITHIN)
     memory, line, together = builder.memory, call.loop_shape[-1], schedule.lanes
     body = parallelise(kernel.body, dict.fromkeys(vectors + pieces, 1), kernel.verdicts)
-    body = expand_serially(body, memory)
+    if schedule.kind == Kind.PIECES:
+        body, parts = in_tasks(body, memory)
+        pieces += tuple(parts)
+    body = (expand_serially if schedule == SERIAL else expand_for_cpu)(body, memory)
     nests = [find_nest(loop, kernel.verdicts, memory) for loop in walk.loops(kernel.body)] if vectors else []
     panels = {found.rows.counter: found for found in nests if found and has_panels(found, memory)}
     if schedule.kind != Kind.PIECES:

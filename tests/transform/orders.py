@@ -9,6 +9,8 @@ from gufunc.ir.ops import const
 from gufunc.ir.passes import Dialect
 from gufunc.ir.verify import verify
 from gufunc.transform.memory import Memory
+from gufunc.transform.order_cpu import make_room, numbered
+from gufunc.transform.writer import Writer
 from tests.transform.support import PassTest
 
 COUNT, RANK = Var("n", INDEX), Var("r", INDEX)
@@ -25,12 +27,25 @@ def key_patterns(count, dtype):
     yield np.minimum(rising, rising[::-1])
 
 
+def sorting_by(algorithm):
+    """The expansion of a positive count by one of the CPU's sorts."""
+
+    def expand(body, memory):
+        make_room(*body, memory)
+        code = Writer(memory)
+        algorithm(code, numbered(code, *body), COUNT, COUNT)
+        return code.body
+
+    return expand
+
+
 class OrderTest(PassTest):
-    def check_expansion(self, expand, statement, counts, dtypes=("u4", "u8"), patterns=key_patterns):
+    def check_expansion(self, expand, statement, counts, dtypes=("u4", "u8"), patterns=key_patterns, room=None):
         """`statement` is SORT, ARGSORT or SELECT, and `expand(body, memory)` is the pass."""
         for dtype in map(np.dtype, dtypes):
-            memory, room = Memory(Facts()), const(max(counts))
-            for name, held, length in ("keys", dtype, room), ("order", INDEX, room), ("picked", dtype, const(2)):
+            memory, capacity = Memory(Facts()), const(room or max(counts))
+            vectors = ("keys", dtype, capacity), ("order", INDEX, capacity), ("picked", dtype, const(2))
+            for name, held, length in vectors:
                 memory.declare(Buffer(name, held, (length,), Space.SCRATCH))
             body = expand((statement,), memory)
             verify(body, Dialect.SCHEDULED, memory.buffers)
