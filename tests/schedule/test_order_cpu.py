@@ -20,7 +20,8 @@ def rows(length, dtype):
     return np.array([noise, special, mixed, dry, *patterns], dtype)
 
 
-def statistics(a, count, q, ordered, order, middle, picked):
+def statistics(a, counts, q, ordered, order, middle, picked):
+    count = counts[0]  # from an array, so that all lengths share one program
     ordered[:count] = np.sort(a[:count])
     order[:count] = np.argsort(a[:count])
     middle[0] = np.median(a[:count])
@@ -30,11 +31,11 @@ def statistics(a, count, q, ordered, order, middle, picked):
 @cpu_only
 class OrderOnTheCpu(unittest.TestCase):
     def check(self, dtype, schedule, lengths):
-        ufunc = build(statistics, None, "(n),(),()->(n),(n),(),()", schedule=schedule)
+        ufunc = build(statistics, None, "(n),(1),()->(n),(n),(),()")
         for length in lengths:
             given = rows(length, dtype)
             padded, q = np.pad(given, [(0, 0), (0, max(lengths) - length)]), np.roll(np.linspace(0, 1, 9), length)
-            ordered, order, middle, picked = ufunc(padded, length, q)
+            ordered, order, middle, picked = ufunc(padded, [length], q, schedule=schedule)
             with self.subTest(dtype=dtype, length=length), np.errstate(invalid="ignore"):
                 assert_array_equal(ordered[:, :length], np.sort(given))
                 bits = f"u{given.itemsize}"
@@ -56,12 +57,12 @@ class OrderOnTheCpu(unittest.TestCase):
         self.check("float32", Schedule(Kind.PIECES), (1, 63, 65, 4095, 4097, 70_001))
 
     def test_a_rolling_median_of_rows_that_lie_side_by_side(self):
-        def rolling(a, window, out):
+        def rolling(a, windows, out):
             for i in range(len(a)):
-                out[i] = np.median(a[max(0, i - window + 1) : i + 1])
+                out[i] = np.median(a[max(0, i - windows[0] + 1) : i + 1])
 
         given = np.asfortranarray(np.random.default_rng(0).integers(-9, 9, (11, 90), np.int16))
-        ufunc = build(rolling, None, "(n),()->(n)", schedule=Schedule(Kind.TOGETHER, 4))
+        ufunc = build(rolling, None, "(n),(1)->(n)")
         for window in 3, 70:
             wanted = [np.median(given[:, max(0, i - window + 1) : i + 1], axis=1) for i in range(90)]
-            assert_array_equal(ufunc(given, window), np.transpose(wanted))
+            assert_array_equal(ufunc(given, [window], schedule=Schedule(Kind.TOGETHER, 4)), np.transpose(wanted))
