@@ -36,7 +36,7 @@ class KernelCall(NamedTuple):
     def launches(self) -> int:
         """A schedule may take more than one launch for a kernel."""
         if isinstance(self.plan, CompiledPlan):
-            return sum(blocks > 0 for blocks in self.plan.blocks)
+            return sum(map(len, self.plan.widths))
         return int(self.plan is not None)
 
     def runner(self, cuda: bool) -> Callable[[Values], None]:

@@ -324,6 +324,9 @@ class Kernel:
     body: Body
 
 
+WIDTH = Var("launch.width", INDEX)  # the parameter that tells the repeats of a launch apart
+
+
 @dataclass(frozen=True)
 class Launch:
     """`body` runs in `threads` threads of each of `blocks` blocks, an expression of the program's parameters.
@@ -335,6 +338,14 @@ class Launch:
     blocks: Expr
     threads: int
     resident: int = 1  # blocks that must fit on a multiprocessor at once, which limits the registers
+    doubling: Expr | None = (
+        None  # on CUDA, it is made for each `WIDTH` of 1, 2, 4... below this, which the host computes
+    )
+
+
+def widths(doubling: int | None) -> list[int]:
+    """The values of `WIDTH` with which a launch is made."""
+    return [1] if doubling is None else [1 << level for level in range(max(doubling - 1, 0).bit_length())]
 
 
 @dataclass(frozen=True)

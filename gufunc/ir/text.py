@@ -54,7 +54,8 @@ def text(code: Kernel | Program | Launch | Fold | Body | Stmt | Expr) -> str:
             inside = [*parameters, *_locals(code.buffers), *map(text, code.launches)]
             return _suite(_heading("program", code.name, code.buffers, flat=True), inside)
         case Launch():
-            return _suite(f"launch(blocks={text(code.blocks)}, threads={code.threads})", map(text, code.body))
+            doubling = f", doubling={text(code.doubling)}" if code.doubling else ""
+            return _suite(f"launch(blocks={text(code.blocks)}, threads={code.threads}{doubling})", map(text, code.body))
         case Fold():
             return _fold(code)
         case tuple():

@@ -121,7 +121,7 @@ class _Verifier:
         self.given = {var.name for var in program.parameters}
         for var in program.parameters:
             self._expression(var)
-        hosted = [launch.blocks for launch in program.launches]
+        hosted = [value for launch in program.launches for value in (launch.blocks, launch.doubling) if value]
         hosted += [buffer.shape[0] for buffer in program.buffers if buffer.space is Space.WORKSPACE]
         for value in hosted:
             if walk.loads(value) or not walk.variables(value) <= set(program.parameters):
@@ -296,6 +296,8 @@ class _Verifier:
         if dtype is not None and dtype not in (np.uint32, np.uint64):
             self._fail(f"keys are uint32 or uint64, not {dtype}")
         result = INDEX if isinstance(ordering, nodes.Sort) else dtype
+        if self.dialect not in _SERIAL and isinstance(ordering, nodes.Sort) and ordering.order:
+            result, _ = self._array(ordering.order) or (None, 0)  # a schedule may narrow the positions
         for name, held in zip(walk.ordered(ordering), (dtype, result)):
             self._changes(name)
             if held is not None:

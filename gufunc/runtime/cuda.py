@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from gufunc.backend import build
-from gufunc.backend.listing import Listing, is_half
+from gufunc.backend.listing import LaunchFunction, Listing, is_half
+from gufunc.ir.nodes import WIDTH
 from gufunc.runtime import devices, reports
 from gufunc.runtime.plan import CompiledPlan, counted, once
 
 MOST_BLOCKS = 2**31 - 1
+
+Frame = tuple[Any, ...]
 
 
 class CudaPlan(CompiledPlan):
@@ -31,11 +34,11 @@ class CudaPlan(CompiledPlan):
         if max(self.blocks, default=0) > MOST_BLOCKS:
             raise ValueError(f"this call needs {max(self.blocks):,} blocks, more than a GPU takes; split the arrays")
         launches = [
-            (kernel, (blocks,), (function.threads,), _picker(positions))
-            for kernel, blocks, function, positions in zip(
-                self.kernels, self.blocks, self.listing.functions, self.positions
+            (kernel, (blocks,), (function.threads,), _picker(function, positions, width))
+            for kernel, blocks, function, positions, widths in zip(
+                self.kernels, self.blocks, self.listing.functions, self.positions, self.widths
             )
-            if blocks > 0
+            for width in widths
         ]
         constants = tuple(self.constants.values())
 
@@ -52,7 +55,8 @@ class CudaPlan(CompiledPlan):
     def _launches(self, compiled: bool) -> list[str]:
         shapes = [
             f"{counted(blocks, 'block')} of {counted(function.threads, 'thread')}"
-            for blocks, function in zip(self.blocks, self.listing.functions)
+            + (f", {len(widths)} times" if len(widths) > 1 else "")
+            for blocks, function, widths in zip(self.blocks, self.listing.functions, self.widths)
         ]
         return [f"{shape}, {_resources(kernel)}" for shape, kernel in zip(shapes, self.kernels)] if compiled else shapes
 
@@ -76,8 +80,11 @@ def _module(cubin: bytes, device: int) -> Any:
     return module
 
 
-def _picker(positions: list[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
-    """`itemgetter` gives a tuple only for two or more."""
+def _picker(function: LaunchFunction, positions: list[int], width: int) -> Callable[[Frame], Frame]:
+    """Takes a launch's arguments from the frame. `itemgetter` gives a tuple only for two or more."""
+    if width > 1:
+        names, given = [argument.name for argument in function.arguments], np.int64(width)
+        return lambda frame: tuple(given if name == WIDTH.name else frame[k] for name, k in zip(names, positions))
     return operator.itemgetter(*positions) if len(positions) > 1 else lambda frame: tuple(frame[k] for k in positions)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from gufunc.backend.listing import ERRORS, PRINTER, Listing
 from gufunc.backend.rows import RowFunction
 from gufunc.ir.evaluate import evaluate
-from gufunc.ir.nodes import Expr, Space
+from gufunc.ir.nodes import Expr, Space, widths
 from gufunc.options import Options
 
 if TYPE_CHECKING:
@@ -74,6 +74,12 @@ class CompiledPlan(Plan):
     @once
     def blocks(self) -> list[int]:
         return [self._value(launch.blocks) for launch in self.arrangement.program.launches]
+
+    @once
+    def widths(self) -> list[list[int]]:
+        """For each launch, an entry for each time that it is made."""
+        ends = (self._value(each.doubling) if each.doubling else None for each in self.arrangement.program.launches)
+        return [widths(end) if blocks > 0 else [] for end, blocks in zip(ends, self.blocks)]
 
     @once
     def workspaces(self) -> dict[str, int]:

@@ -32,10 +32,13 @@ from gufunc.ir.nodes import (
     While,
 )
 from gufunc.schedule.geometry import Machine
+from gufunc.schedule.order_cost import network_cost, team_cost
 from gufunc.schedule.prepare import PreparedKernel
 from gufunc.transform.bins import atomic_layout
+from gufunc.transform.cut import outside_orderings
 from gufunc.transform.jam import can_jam
 from gufunc.transform.memory import WARP, Memory, volume
+from gufunc.transform.order_network import fits_registers
 from gufunc.transform.parallelise import nest
 from gufunc.transform.stage import LONGEST_WHOLE
 
@@ -48,7 +51,7 @@ _SCAN = 12  # for each variable of a scan, in each iteration
 _BIN = 6  # clearing a bin and merging it
 _JOINED = 10  # recovering the counters of a collapsed nest
 _UNKNOWN_TRIPS = 32
-_COMPARISON = {True: 30, False: 3}  # with its share of the moves, in a sort by one CUDA thread and on the CPU
+_COMPARISON = {True: 64, False: 3}  # with its share of the moves; on CUDA, lanes branch apart and scatter
 _SELECTION = 3  # comparisons for each key
 
 
@@ -104,13 +107,23 @@ class Estimator:
         self._values[loop.counter.name] = (start or 0) + trips // 2
         return trips
 
-    def ordering(self, statement: Ordering) -> float:
-        """The cost of a sort or a selection to one thread."""
-        count = self.value(statement.count)
+    def keys(self, ordering: Ordering) -> int:
+        """A count from the data is taken to fill its buffer, but in a loop to be short, as a moving window is."""
+        count = self.value(ordering.count)
         if count is None:
-            count = self.value(self.kernel.buffers[statement.keys].shape[0]) or _UNKNOWN_TRIPS
+            count = self.value(self.kernel.buffers[ordering.keys].shape[0]) or _UNKNOWN_TRIPS
+            count = count if ordering in outside_orderings(self.kernel.body) else min(count, _UNKNOWN_TRIPS)
+        return max(count, 0)
+
+    def ordering(self, statement: Ordering, lanes: int = 1) -> float:
+        """The cost of a sort or a selection to each of `lanes`."""
+        count = self.keys(statement)
+        if self.machine.cuda and lanes > 1:
+            return team_cost(statement, count, lanes, self.memory)
+        if self.machine.cuda and fits_registers(statement, self.memory):
+            return network_cost(statement, count, self.memory)
         comparisons = count.bit_length() if isinstance(statement, Sort) else _SELECTION
-        return max(count, 0) * comparisons * _COMPARISON[self.machine.cuda]
+        return count * comparisons * _COMPARISON[self.machine.cuda]
 
     def knows(self, statement: Stmt) -> bool:
         """Whether the estimate of the statement itself is more than a guess. Ask about outer loops first."""
@@ -149,7 +162,9 @@ class Estimator:
             if isinstance(statement, For):
                 part = self._loop(statement, lanes, top, outermost)
             elif isinstance(statement, Ordering):
-                part = Estimate(self.ordering(statement), waiting=self.ordering(statement))
+                part = Estimate(
+                    self.ordering(statement, lanes), waiting=0 if self.machine.cuda else self.ordering(statement)
+                )
             else:
                 still_top = top and isinstance(statement, If)
                 inner = (self._body(arm, lanes, still_top, outermost) for arm in walk.bodies(statement))

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 
 from gufunc.analysis.accesses import by_buffer
 from gufunc.ir import walk
-from gufunc.ir.nodes import Const, Fold, For, Load, Program, Space
+from gufunc.ir.nodes import WIDTH, Const, Fold, For, Load, Program, Space
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.cost import Estimate, Estimator, levels
 from gufunc.schedule.cuda_nests import NEST_KINDS, NestRules
+from gufunc.schedule.cuda_orders import OrderRules
 from gufunc.schedule.cuda_recipes import build
 from gufunc.schedule.cuda_resident import ResidentRules
 from gufunc.schedule.operands import bind_operands
@@ -115,7 +116,7 @@ class CudaChooser(Chooser):
         return build(kernel, self.call, schedule, tuple(depths.items()), self.machine)
 
     def parameters(self, schedule: Schedule) -> dict[str, int]:
-        return self.values | {SLOTS.name: self._slots(schedule), CHUNKS.name: self._chunks(schedule)}
+        return self.values | {SLOTS.name: self._slots(schedule), CHUNKS.name: self._chunks(schedule), WIDTH.name: 1}
 
     def _estimate(self, schedule: Schedule) -> Estimate:
         if schedule.kind in (Kind.SERIAL, Kind.STAGED):
@@ -178,6 +179,7 @@ class CudaChooser(Chooser):
         span = max(self.estimator.shared(min(WARP, self._most_lanes)).trips.values(), default=0)
         alone = self.estimator.alone()
         yield from self._resident.preferred()
+        yield from self._for_orderings(span)
         if self.rows_adjacent():
             across = Schedule(Kind.ACROSS)
             if self.rows < self.busy and span >= 2 * _CHUNK_ITERATIONS and self._gains_from_chunks(across):
@@ -207,6 +209,19 @@ class CudaChooser(Chooser):
             lanes //= 2  # more would only wait
         cost = self.estimator.shared(lanes).cost
         if self._time(cost, lanes) < (_LANES_ADVANTAGE if stageable else 1) * self._time(self._in_order_cost(), 1):
+            yield self._team(lanes)
+
+    def _for_orderings(self, span: int) -> Iterator[Schedule]:
+        """However the rows lie: one thread's sort branches and scatters at every step."""
+        orders = OrderRules(self)
+        if not orders.apply():
+            return
+        lanes = min(max(self._lanes(max(span, orders.longest())), orders.fewest_lanes()), self._most_lanes)
+        cost = self.estimator.shared(lanes).cost
+        if orders.long and self.rows * lanes < self.busy:
+            if cost * (1 - self.rows * lanes / self.busy) > orders.launches() * _LONGEST_CHAIN:
+                yield Schedule(Kind.CHUNKS, min(_BLOCK, self._most_lanes))
+        if self._time(cost, lanes) < self._time(self._in_order_cost(), 1):
             yield self._team(lanes)
 
     def _in_order_cost(self) -> float:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from gufunc.analysis.bounds import is_hosted
 from gufunc.analysis.pairs import find_pairs
 from gufunc.ir import walk
-from gufunc.ir.nodes import Body, Expr, For, If, Launch, Program, Space, Var
+from gufunc.ir.nodes import Body, Expr, For, If, Launch, Program, Space, Stmt, Var
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.schedule.classes import CallClass
 from gufunc.schedule.geometry import Machine
@@ -32,7 +32,10 @@ from gufunc.transform.cut import Phase, cut, in_bands, in_chunks, outside_loops
 from gufunc.transform.hold import hold, reused
 from gufunc.transform.memory import WARP, Inapplicable
 from gufunc.transform.mirror import mirror_scattered
+from gufunc.transform.order_device import across_device, long_orderings
+from gufunc.transform.order_network import in_networks
 from gufunc.transform.order_serial import expand_serially
+from gufunc.transform.order_team import narrow_orders, prepare_for_team
 from gufunc.transform.pairs import in_pair_tiles
 from gufunc.transform.parallelise import parallelise
 from gufunc.transform.place import buffers_in, fitting, interleave_shared, keep_shared, most_bytes, team_room
@@ -66,8 +69,8 @@ def build(
     recipe = _Recipe(kernel, schedule, machine, builder, dict(depths).keys() - shared)
     if recipe.stores_temporaries(body):
         body = recompute(body, kernel.body, shared, recipe.memory)
-    body = expand_serially(body, recipe.memory)
     body = tally(body, recipe.memory, one_team=schedule.kind == Kind.LANES)
+    body = recipe.orderings(body)
     steps = {
         Kind.SERIAL: recipe.serial,
         Kind.STAGED: recipe.staged,
@@ -94,6 +97,17 @@ class _Recipe:
         self.memory = self.builder.memory
         self.team = Team(self.schedule.lanes)
         self.sizes: Mapping[str, Expr] = {}
+        self.spread: Mapping[Stmt, list[Phase]] = {}  # the sorts and selections that take launches of their own
+
+    def orderings(self, body: Body) -> Body:
+        """Expands them for one thread, or prepares them for `share` and `cut` to expand."""
+        if self.team.lanes == 1:
+            return expand_serially(in_networks(body, self.memory), self.memory)
+        if self.schedule.kind in (Kind.LANES, Kind.CHUNKS):  # the others work from the loops as they were judged
+            body = narrow_orders(body, self.memory)
+        long = long_orderings(body, self.memory) if self.schedule.kind == Kind.CHUNKS else []
+        body, self.spread = across_device(body, long, self.memory)
+        return prepare_for_team(body, self.team.lanes, self.memory, long)
 
     def stores_temporaries(self, body: Body) -> bool:
         """Whether lanes would pass them through device memory. Tiles are built from the loops as they were judged."""
@@ -179,13 +193,14 @@ class _Recipe:
             return in_chunks(loop, self.team.lanes * steps, self.memory)
 
         self.team.declare_ranges(self.memory)
-        phases = cut(body, loops, widen, self.memory)
+        phases = cut(body, loops, widen, self.memory, self.spread)
         self.sizes = place_scratch(self.memory, ROW, ROWS, interleaved=across)
         launches = []
         for phase in phases:
             team = Team(phase.lanes) if phase.lanes else self.team
             body = phase.body if phase.lanes else share(phase.body, team, {}, self.memory)
-            launches.append(self.builder.teams(body, team, self.machine.shared_bytes, phase.pieces, across))
+            launch = self.builder.teams(body, team, self.machine.shared_bytes, phase.pieces, across)
+            launches.append(replace(launch, doubling=phase.doubling))
         return self._program(launches)
 
     def _place_scratch(self, body: Body) -> Body:

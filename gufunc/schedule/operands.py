@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus, polynomial, times
-from gufunc.ir.nodes import INDEX, Assign, Body, Expr, Stmt, Var
+from gufunc.ir.nodes import INDEX, WIDTH, Assign, Body, Expr, Stmt, Var
 from gufunc.ir.ops import const, op
 from gufunc.schedule.classes import CallClass
 from gufunc.schedule.prepare import PreparedKernel
@@ -59,6 +59,7 @@ def bind_operands(kernel: PreparedKernel, call: CallClass, within: Expr = const(
         SPAN,
         TASK_RUNS,
         CHUNKS,
+        WIDTH,
     }
     return ProgramBuilder(memory, locate, frozenset(parameters), persistent=False)
 

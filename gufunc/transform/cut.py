@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from gufunc.analysis.liveness import Liveness, computing
@@ -19,6 +19,7 @@ from gufunc.ir.nodes import (
     For,
     If,
     Load,
+    Ordering,
     Space,
     Stmt,
     Store,
@@ -43,24 +44,32 @@ class Phase:
     body: Body
     pieces: Expr | None = None
     lanes: int | None = None  # set where `body` is already written for a team of this size
+    doubling: Expr | None = None  # as a `Launch` has it
 
 
 def outside_loops(body: Body) -> list[For]:
     """The loops that stand in no other."""
-    found = []
+    return [statement for statement in _outside(body) if isinstance(statement, For)]
+
+
+def outside_orderings(body: Body) -> list[Ordering]:
+    """The sorts and selections that stand in no loop."""
+    return [statement for statement in _outside(body) if isinstance(statement, Ordering)]
+
+
+def _outside(body: Body) -> Iterator[For | Ordering]:
     for statement in body:
-        if isinstance(statement, For):
-            found.append(statement)
+        if isinstance(statement, For | Ordering):
+            yield statement
         elif isinstance(statement, If):
-            found += outside_loops(statement.then + statement.orelse)
-    return found
+            yield from _outside(statement.then + statement.orelse)
 
 
-def lifted(body: Body, loops: Collection[For], memory: Memory, guard: Expr = TRUE) -> list[tuple[Expr, Stmt]]:
+def lifted(body: Body, loops: Collection[Stmt], memory: Memory, guard: Expr = TRUE) -> list[tuple[Expr, Stmt]]:
     """`body` as guarded statements, with each of `loops` at the top level: a branch around one becomes a flag."""
     result: list[tuple[Expr, Stmt]] = []
     for statement in body:
-        if isinstance(statement, If) and any(loop in loops for loop in outside_loops((statement,))):
+        if isinstance(statement, If) and any(each in loops for each in _outside((statement,))):
             then, orelse = memory.fresh("taken", BOOL), memory.fresh("passed", BOOL)
             flags = Assign(then, all_of(guard, statement.test)), Assign(orelse, all_of(guard, op("not", then)))
             result += [(TRUE, flag) for flag in flags]
@@ -75,10 +84,20 @@ def guarded(guard: Expr, body: Body) -> Body:
 
 
 @compiler_pass(Dialect.SCHEDULED)
-def cut(body: Body, loops: Collection[For], widen: Callable[[For], list[Phase]], memory: Memory) -> list[Phase]:
-    phases = [Phase(())]
-    for guard, statement in lifted(body, loops, memory):
-        for phase in widen(statement) if isinstance(statement, For) and statement in loops else [Phase((statement,))]:
+def cut(
+    body: Body,
+    loops: Collection[For],
+    widen: Callable[[For], list[Phase]],
+    memory: Memory,
+    orderings: Mapping[Stmt, list[Phase]] | None = None,
+) -> list[Phase]:
+    """`orderings` gives the phases of the sorts and selections that end a launch too."""
+    phases, given = [Phase(())], orderings or {}
+    for guard, statement in lifted(body, [*loops, *given], memory):
+        own = given.get(statement) if isinstance(statement, Ordering) else None
+        for phase in (
+            widen(statement) if isinstance(statement, For) and statement in loops else own or [Phase((statement,))]
+        ):
             phase = replace(phase, body=guarded(guard, phase.body))
             if phase.pieces is None and phases[-1].pieces is None:
                 phase = Phase(phases.pop().body + phase.body)
@@ -134,7 +153,7 @@ def in_chunks(loop: For, grain: int, memory: Memory) -> list[Phase]:
 def _in_chunks(loop: For, grain: int, memory: Memory) -> list[Phase]:
     """Each level of scans first finds what each chunk adds, and so where each starts."""
     folds = loop.folds or ()
-    bounds, piece = _chunk_of(loop, grain, memory)
+    bounds, piece = chunk_of(loop, grain, memory)
     phases: list[Phase] = []
     starts: Body = ()
     scans: tuple[Fold, ...] = ()
@@ -171,13 +190,14 @@ def in_bands(loop: For, memory: Memory) -> list[Phase]:
     return [replace(phase, body=walk.rewrite_statements(phase.body, in_turn)) for phase in in_chunks(loop, 1, memory)]
 
 
-def _chunk_of(loop: For, grain: int, memory: Memory) -> tuple[Body, For]:
+def chunk_of(loop: For, grain: int, memory: Memory, chunks: Expr = CHUNKS) -> tuple[Body, For]:
+    """Code that finds the bounds of the chunk in hand, and the loop over it."""
     first = origin(loop.start, memory.facts)
     share, begin = memory.fresh("share"), memory.fresh("begin")
     memory.facts = memory.facts.given(share, 0, multiple=grain)
     memory.facts = memory.facts.given(begin, 0, multiple=grain)
     length = op("max", minus(loop.stop, first), 0)
-    bounds = Assign(share, times(ceil_div(length, times(CHUNKS, grain)), grain)), Assign(begin, times(CHUNK, share))
+    bounds = Assign(share, times(ceil_div(length, times(chunks, grain)), grain)), Assign(begin, times(CHUNK, share))
     start = plus(first, begin) if first == loop.start else op("max", loop.start, plus(first, begin))
     return bounds, replace(loop, start=start, stop=op("min", loop.stop, plus(first, begin, share)))
 

@@ -25,20 +25,26 @@ _LARGEST = 200  # nodes of a formula
 
 
 @dataclass(frozen=True)
-class _Formula:
+class Formula:
     """What a nest of loops stores in each element of a temporary."""
 
     buffer: str
     counters: tuple[Var, ...]  # its indices
     value: Expr
 
+    def at(self, *index: Expr) -> Expr:
+        return walk.substitute(self.value, dict(zip(self.counters, index)))
+
+    def lasts(self, lifetime: Body) -> bool:
+        """Whether what it reads stays the same."""
+        changed = (walk.variables(self.value) - set(self.counters)) & walk.assigned(lifetime)
+        return not changed and not {load.buffer for load in walk.loads(self.value)} & walk.written(lifetime)
+
     def substituted(self, body: Body) -> Body:
         """`body` with the formula in place of each load, and with no stores to the temporary."""
 
         def load(value: Expr) -> Expr:
-            if isinstance(value, Load) and value.buffer == self.buffer:
-                return walk.substitute(self.value, dict(zip(self.counters, value.index)))
-            return value
+            return self.at(*value.index) if isinstance(value, Load) and value.buffer == self.buffer else value
 
         def store(statement: Stmt) -> Body:
             return () if isinstance(statement, Store) and statement.buffer == self.buffer else (statement,)
@@ -54,21 +60,21 @@ def recompute(body: Body, serial: Body, spread: Collection[Var], memory: Memory)
     return body
 
 
-def _replaceable(block: Body, whole: Body, spread: Collection[Var], memory: Memory) -> Iterator[_Formula]:
+def _replaceable(block: Body, whole: Body, spread: Collection[Var], memory: Memory) -> Iterator[Formula]:
     for place, statement in enumerate(block):
         if isinstance(statement, If):
             for arm in walk.bodies(statement):
                 yield from _replaceable(arm, whole, spread, memory)
         elif isinstance(statement, For):
             later = block[place + 1 :]
-            for formula in _formulas(statement, memory):
+            for formula in formulas(statement, memory):
                 if _holds(formula, statement, later, whole, memory) and _pays(
                     formula, statement, later, spread, memory
                 ):
                     yield formula
 
 
-def _formulas(loop: For, memory: Memory) -> Iterator[_Formula]:
+def formulas(loop: For, memory: Memory) -> Iterator[Formula]:
     """Of the temporaries in which each iteration of a perfect nest stores its own element."""
     counters = [loop.counter]
     while len(loop.body) == 1 and isinstance(inner := loop.body[0], For):
@@ -77,7 +83,7 @@ def _formulas(loop: For, memory: Memory) -> Iterator[_Formula]:
     for statement in loop.body:
         if isinstance(statement, Store) and memory.buffers[statement.buffer].space == Space.SCRATCH:
             if statement.index == tuple(counters):
-                yield _Formula(statement.buffer, tuple(counters), walk.substitute(statement.value, known))
+                yield Formula(statement.buffer, tuple(counters), walk.substitute(statement.value, known))
         value = walk.substitute(statement.value, known) if isinstance(statement, Assign) else None
         for var in walk.assigned((statement,)):
             known.pop(var, None)
@@ -85,7 +91,7 @@ def _formulas(loop: For, memory: Memory) -> Iterator[_Formula]:
             known[statement.var] = value
 
 
-def _holds(formula: _Formula, loop: For, later: Body, whole: Body, memory: Memory) -> bool:
+def _holds(formula: Formula, loop: For, later: Body, whole: Body, memory: Memory) -> bool:
     """Whether every load of the temporary finds the formula's value, and what the formula reads is still the same."""
     name = formula.buffer
     last = max((place for place, statement in enumerate(later) if name in walk.read((statement,))), default=-1)
@@ -93,12 +99,10 @@ def _holds(formula: _Formula, loop: For, later: Body, whole: Body, memory: Memor
     uses = by_buffer(whole)[name]
     if len(uses) != len(by_buffer(lifetime)[name]) or sum(use.writes for use in uses) != 1:
         return False
-    changed = (walk.variables(formula.value) - set(formula.counters)) & walk.assigned(lifetime)
-    stored = {load.buffer for load in walk.loads(formula.value)} & walk.written(lifetime)
-    return not changed and not stored and name in overwritten((loop,), [memory.buffers[name]], memory.facts)
+    return formula.lasts(lifetime) and name in overwritten((loop,), [memory.buffers[name]], memory.facts)
 
 
-def _pays(formula: _Formula, loop: For, later: Body, spread: Collection[Var], memory: Memory) -> bool:
+def _pays(formula: Formula, loop: For, later: Body, spread: Collection[Var], memory: Memory) -> bool:
     """Whether it saves traffic, and more time in that than its arithmetic takes."""
     name = formula.buffer
     if any(isinstance(s, While) and name in walk.read((s,)) for s in walk.statements(later)):
@@ -107,9 +111,13 @@ def _pays(formula: _Formula, loop: For, later: Body, spread: Collection[Var], me
     if not all(_is_sweep(use, spread) for use in reads.values()):
         return False
     has_other_work = walk.written(loop.body) != {name} or exposed(loop.body) & walk.assigned(loop.body)
-    more_runs = len(reads) - (not has_other_work)
+    return saves_time(formula, len(reads), len(reads) - (not has_other_work), memory)
+
+
+def saves_time(formula: Formula, reads: int, more_runs: int, memory: Memory) -> bool:
+    """Whether `more_runs` of the formula cost less than storing an element and loading it `reads` times."""
     inputs = sum(_bytes(load, formula.counters[-1], memory) for load in set(walk.loads(formula.value)))
-    saved = formula.value.dtype.itemsize * (1 + len(reads)) - more_runs * inputs
+    saved = formula.value.dtype.itemsize * (1 + reads) - more_runs * inputs
     return saved > 0 and more_runs * _instructions(formula.value) <= _INSTRUCTIONS_PER_BYTE * saved
 
 

@@ -11,10 +11,11 @@ from gufunc.analysis.liveness import Liveness
 from gufunc.ir import walk
 from gufunc.ir.affine import polynomial
 from gufunc.ir.facts import Facts
-from gufunc.ir.nodes import Body, Effect, For, If, Stmt, Store, While
+from gufunc.ir.nodes import Body, Effect, For, If, Ordering, Stmt, Store, While
 from gufunc.ir.ops import const
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.memory import Memory
+from gufunc.transform.order_team import in_team
 from gufunc.transform.partial import partial
 from gufunc.transform.split import Split
 from gufunc.transform.streams import origin, widest
@@ -62,6 +63,8 @@ class _Sharing:
                 result += self._wait_for(self._touches(statement))
                 split = Split(statement, self.team, self.widths[id(statement)], self.held, self.memory, facts)
                 result += partial(split)
+            elif isinstance(statement, Ordering):
+                result += *self._wait_for(self._touches(statement)), *in_team(statement, self.team, self.memory)
             elif self._needs_owner(statement):
                 result += self._wait_for(self._touches(statement))
                 changed = walk.in_order(walk.assigned((statement,)) & self.liveness.after(statement))
@@ -73,7 +76,8 @@ class _Sharing:
     def _needs_owner(self, statement: Stmt) -> bool:
         inside = list(walk.statements((statement,)))
         acts = any(isinstance(inner, Store | Effect) for inner in inside)
-        return self.team.lanes > 1 and acts and not isinstance(statement, If) and not any(map(is_parallel, inside))
+        is_shared = any(is_parallel(inner) or isinstance(inner, Ordering) for inner in inside)
+        return self.team.lanes > 1 and acts and not isinstance(statement, If) and not is_shared
 
     def _in_every_lane(self, statement: Stmt, facts: Facts) -> Body:
         wait = self._wait_for({_Touch(load.buffer, False, None) for load in walk.loads(*walk.operands(statement))})
@@ -110,6 +114,8 @@ class _Sharing:
         if isinstance(statement, For) and is_parallel(statement):
             bounds |= {_Touch(name, True, None) for name in walk.binned((statement,))}
             return bounds | {_Touch(a.buffer, a.writes, self._lane(a, statement)) for a in accesses(statement.body)}
+        if isinstance(statement, Ordering):
+            return bounds | {_Touch(name, True, None) for name in walk.ordered(statement)}
         if self._needs_owner(statement):
             return {_Touch(access.buffer, access.writes, _FIRST_LANE) for access in accesses((statement,))}
         return bounds.union(*(self._touches(inner) for body in walk.bodies(statement) for inner in body))

@@ -5,7 +5,7 @@ import numpy as np
 from gufunc.ir import ops, walk
 from gufunc.ir.evaluate import evaluate
 from gufunc.ir.interpret import UNINITIALISED, Outcome, UndefinedBehaviour, _Machine
-from gufunc.ir.nodes import Barrier, Break, For, If, Space
+from gufunc.ir.nodes import WIDTH, Barrier, Break, For, If, Space, widths
 from gufunc.ir.uniformity import is_collective
 
 WARP = 32
@@ -16,7 +16,8 @@ def run_program(program, arrays, values, backwards=False):
     arrays = {**arrays, **_allocated(program, values, Space.WORKSPACE), **_allocated(program, values, Space.CONSTANT)}
     order, outcomes = -1 if backwards else 1, []
     with np.errstate(all="ignore"):
-        for launch in program.launches:
+        for launch, width in _launches(program, values):
+            values = {**values, WIDTH.name: width}
             for block in range(int(evaluate(launch.blocks, values)))[::order]:
                 shared = arrays | _allocated(program, values, Space.SHARED)
                 threads = [
@@ -26,6 +27,12 @@ def run_program(program, arrays, values, backwards=False):
                 _run_block(launch.body, threads, order)
                 outcomes += [thread.outcome for thread in threads]
     return outcomes
+
+
+def _launches(program, values):
+    for launch in program.launches:
+        for width in widths(launch.doubling and int(evaluate(launch.doubling, values))):
+            yield launch, width
 
 
 def _allocated(program, values, space):
