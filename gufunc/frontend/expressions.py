@@ -109,7 +109,7 @@ class Expressions:
                 self.names[name] = code.hold(self.evaluate(value), name)
                 return self.names[name]
             case ast.ListComp(item, [clause]):
-                return self._comprehension(item, clause)
+                return self._comprehension(item, clause, self.evaluate(clause.iter))
             case ast.GeneratorExp(item, [clause]):
                 return self._generator_expression(item, clause)
         raise code.outside(f"{_NAMES.get(type(node), f'`{ast.unparse(node)}`')} cannot be used in a kernel")
@@ -222,8 +222,9 @@ class Expressions:
 
     def _generator_expression(self, item: ast.expr, clause: ast.comprehension) -> Value:
         """Its items are made here, where Python makes each when it is wanted. With random draws, that would show."""
-        code, draws = self.code, self.code.draws
-        items = self._comprehension(item, clause)
+        code, source = self.code, self.evaluate(clause.iter)
+        draws = code.draws
+        items = self._comprehension(item, clause, source)
         match code.site[-2]:
             case ast.Call(ast.Name(name), [_], []) if self.look_up(name) in _EXHAUSTING:
                 return items
@@ -232,8 +233,8 @@ class Expressions:
             raise code.outside("a generator expression that draws random numbers may be used only in part", fix)
         return items
 
-    def _comprehension(self, item: ast.expr, clause: ast.comprehension) -> Value:
-        code, source = self.code, self.evaluate(clause.iter)
+    def _comprehension(self, item: ast.expr, clause: ast.comprehension, source: Value) -> Value:
+        code = self.code
         inner = type(self)(code, self.function, ast.Lambda(self.tree.args, item), self)
 
         def evaluated(value: Value) -> Value:

@@ -92,7 +92,10 @@ DISTRIBUTIONS = """
     rng.weibull(a); rng.rayleigh(2); rng.laplace(1, 2, 4); rng.logistic(1, 2); rng.gumbel(1, 2)
     rng.triangular(0, a, 1); rng.poisson(); rng.poisson([0, 0.3, 9.9, 10, 25, 1e6], (3, 6))
     rng.binomial(10, 0.5); rng.binomial([[0], [7], [100], [10**6]], [0, 0.01, 0.4, 0.5, 0.9, 1], (2, 4, 6))
-    rng.geometric([1e-30, 0.01, 0.5, 1]); rng.negative_binomial([0.5, 30], 0.3)
+    rng.geometric([1e-30, 0.01, 0.5, 1]); rng.negative_binomial([0.5, 30], 0.3); rng.logseries(a, (2, 6))
+    rng.wald(1, a + 1); rng.vonmises(3, [0, 1e-6, 2, 1e7, np.nan]); rng.zipf([1.01, 2, 2000], (2, 3))
+    rng.noncentral_chisquare([[0.5], [4]], [0, 3, np.nan]); rng.multinomial(50, a, 2); rng.dirichlet(a / 9 * (seed > 1))
+    rng.dirichlet([1, 0, 2.5], (2, 2)); rng.hypergeometric([[0], [12], [500]], [30, 10**6], [[[3]], [[15]], [[28]]])
     rng.integers(10); rng.integers(-3, 4, 7); rng.integers(5, 6, 3); rng.integers(1, 6, 5, endpoint=True)
     rng.integers(0, [2**31 + 1, 2**32 - 1, 2**32, 2**32 + 1, 2**62 + 1], (2, 5)); rng.integers(3, 3, 0)
     rng.integers(-(2**62) * 2, np.iinfo(np.int64).max, 2, endpoint=True); rng.integers(len(a), dtype=int)
@@ -147,7 +150,7 @@ class Seeds(Case):
         self.agree("rng.random()", seeds=[0, 127], dtype="i1")
 
     def test_several_integers(self):
-        seeds = "[seed, 7]", "(1, seed, 0, seed, seed)", "np.full(3, seed)", "rng"
+        seeds = "[seed, 7]", "(1, seed, 0, seed, seed)", "np.full(3, seed)", "seed + 1", "rng"
         self.agree(";".join(f"np.random.default_rng({each}).random()" for each in seeds))
 
     def test_a_negative_one_is_an_error(self):
@@ -177,7 +180,7 @@ class Order(Case):
             "0.2 < rng.random() < rng.random() or rng.random() < 0.5",
             "rng.random() if rng.random() < 0.5 else twice(rng)",
             "np.array([rng.random() for x in a if rng.random() < 0.5])",
-            "np.float64(sum(rng.random() for x in a))",
+            "np.float64(sum(rng.random() for x in a)); any(x < 0.5 for x in rng.random(4)) + 1",
             "n = 0\nwhile rng.random() < 0.7:\n    n += rng.poisson(2)\nn",
         )
 

@@ -115,10 +115,10 @@ def _gamma_above_one(rng: Any, shape: Any) -> Any:
 
 @method
 def beta(rng: Any, a: Any, b: Any, size: Any = None) -> Any:
-    return draws(_beta, rng, size, positive(a, "a <= 0"), positive(b, "b <= 0"))
+    return draws(draw_beta, rng, size, positive(a, "a <= 0"), positive(b, "b <= 0"))
 
 
-def _beta(rng: Any, a: Any, b: Any) -> Any:
+def draw_beta(rng: Any, a: Any, b: Any) -> Any:
     if a <= 1 and b <= 1:
         return _beta_up_to_one(rng, a, b)
     x = draw_gamma(rng, a)
@@ -141,10 +141,10 @@ def _beta_up_to_one(rng: Any, a: Any, b: Any) -> Any:
 
 @method
 def chisquare(rng: Any, df: Any, size: Any = None) -> Any:
-    return draws(_chisquare, rng, size, positive(df, "df <= 0"))
+    return draws(draw_chisquare, rng, size, positive(df, "df <= 0"))
 
 
-def _chisquare(rng: Any, df: Any) -> Any:
+def draw_chisquare(rng: Any, df: Any) -> Any:
     return 2 * draw_gamma(rng, df / 2)
 
 
@@ -154,7 +154,7 @@ def f(rng: Any, dfnum: Any, dfden: Any, size: Any = None) -> Any:
 
 
 def _f(rng: Any, dfnum: Any, dfden: Any) -> Any:
-    return _chisquare(rng, dfnum) * dfden / (_chisquare(rng, dfden) * dfnum)
+    return draw_chisquare(rng, dfnum) * dfden / (draw_chisquare(rng, dfden) * dfnum)
 
 
 @method
@@ -242,3 +242,48 @@ def _triangular(rng: Any, left: Any, mode: Any, right: Any) -> Any:
     if u <= (mode - left) / base:
         return left + np.sqrt(u * ((mode - left) * base))
     return right - np.sqrt((1 - u) * ((right - mode) * base))
+
+
+@method
+def wald(rng: Any, mean: Any, scale: Any, size: Any = None) -> Any:
+    return draws(_wald, rng, size, positive(mean, "mean <= 0"), positive(scale, "scale <= 0"))
+
+
+def _wald(rng: Any, mean: Any, scale: Any) -> Any:
+    """Michael, Schucany and Haas's choice between the two roots of a quadratic."""
+    z = draw_normal(rng)
+    smaller = mean * (1 - 2 / (1 + np.sqrt(1 + 4 * scale / (mean * z * z))))
+    return smaller if next_fraction(rng) <= mean / (mean + smaller) else mean * mean / smaller
+
+
+@method
+def vonmises(rng: Any, mu: Any, kappa: Any, size: Any = None) -> Any:
+    return draws(_von_mises, rng, size, np.float64(mu), not_negative(kappa, "kappa < 0"))
+
+
+def _von_mises(rng: Any, mu: Any, kappa: Any) -> Any:
+    """Uniform or normal where `kappa` is extreme."""
+    if np.isnan(kappa):
+        return kappa
+    if kappa < 1e-8:
+        return np.pi * (2 * next_fraction(rng) - 1)
+    if kappa > 1e6:
+        angle = mu + np.sqrt(1 / kappa) * draw_normal(rng)
+        return angle + 2 * np.pi if angle < -np.pi else angle - 2 * np.pi if angle > np.pi else angle
+    turn = np.arccos(_von_mises_cosine(rng, kappa))
+    angle = mu - turn if next_fraction(rng) < 0.5 else mu + turn
+    wrapped = np.fmod(abs(angle) + np.pi, 2 * np.pi) - np.pi
+    return -wrapped if angle < 0 else wrapped
+
+
+def _von_mises_cosine(rng: Any, kappa: Any) -> Any:
+    """Best and Fisher's rejection from a wrapped Cauchy distribution."""
+    tau = 1 + np.sqrt(1 + 4 * kappa * kappa)
+    rho = (tau - np.sqrt(2 * tau)) / (2 * kappa)
+    pole = 1 / kappa + kappa if kappa < 1e-5 else (1 + rho * rho) / (2 * rho)
+    while True:
+        z = np.cos(np.pi * next_fraction(rng))
+        cosine = (1 + pole * z) / (pole + z)
+        gap, v = kappa * (pole - cosine), next_fraction(rng)
+        if gap * (2 - gap) >= v or np.log(gap / v) + 1 - gap >= 0:
+            return cosine

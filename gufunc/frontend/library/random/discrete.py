@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from gufunc.frontend.library.random.bits import next_fraction
-from gufunc.frontend.library.random.continuous import draw_gamma
-from gufunc.frontend.library.random.methods import draws, method, positive, refuse
+from gufunc.frontend.library.random.methods import draws, method, refuse
 from gufunc.frontend.library.random.ziggurat import draw_exponential
 
 _MOST = 2**63 - 1
-_LARGEST_RATE = _MOST - 10 * math.sqrt(_MOST)  # ten standard deviations from overflow
+LARGEST_RATE = _MOST - 10 * math.sqrt(_MOST)  # ten standard deviations from overflow
 
 # The means at which NumPy turns from counting to rejection.
 _POISSON_REJECTS_FROM = 10
@@ -34,7 +33,7 @@ _LEADING_TERM, _SAMPLE_SIGN = (13860, -1) if np.lib.NumpyVersion(np.__version__)
 def poisson(rng: Any, lam: Any = 1.0, size: Any = None) -> Any:
     rate = np.float64(lam)
     refuse(~(rate >= 0), "lam < 0 or lam is NaN")
-    refuse(rate > _LARGEST_RATE, "lam value too large")
+    refuse(rate > LARGEST_RATE, "lam value too large")
     return draws(draw_poisson, rng, size, rate)
 
 
@@ -192,10 +191,39 @@ def _geometric(rng: Any, p: Any) -> Any:
 
 
 @method
-def negative_binomial(rng: Any, n: Any, p: Any, size: Any = None) -> Any:
-    successes, chance = positive(n, "n <= 0"), np.float64(p)
-    refuse(np.isnan(successes), "n must not be NaN")
-    refuse(~((chance > 0) & (chance <= 1)), "p <= 0, p > 1 or p is NaN")
-    odds = (1 - chance) / chance
-    refuse(odds * (successes + 10 * np.sqrt(successes)) > _LARGEST_RATE, "n too large or p too small")
-    return draws(lambda rng, n, odds: draw_poisson(rng, odds * draw_gamma(rng, n)), rng, size, successes, odds)
+def logseries(rng: Any, p: Any, size: Any = None) -> Any:
+    chance = np.float64(p)
+    refuse(~((chance >= 0) & (chance < 1)), "p < 0, p >= 1 or p is NaN")
+    return draws(_log_series, rng, size, chance)
+
+
+def _log_series(rng: Any, p: Any) -> Any:
+    """Kemp's geometric distribution of a random ratio."""
+    while True:
+        v = next_fraction(rng)
+        if v >= p:
+            return np.int64(1)
+        ratio = -np.expm1(np.log1p(-p) * next_fraction(rng))
+        if v > ratio * ratio:
+            return np.int64(1 if v >= ratio else 2)
+        if v > 0:
+            return np.int64(np.floor(1 + np.log(v) / np.log(ratio)))
+
+
+@method
+def zipf(rng: Any, a: Any, size: Any = None) -> Any:
+    exponent = np.float64(a)
+    refuse(~(exponent > 1), "a <= 1 or a is NaN")
+    return draws(_zipf, rng, size, exponent - 1)
+
+
+def _zipf(rng: Any, decay: Any) -> Any:
+    """Devroye's rejection from a Pareto distribution, which is cut off at the largest integer."""
+    first, least = np.power(2.0, decay), np.power(np.float64(_MOST), -decay)
+    while first < np.inf:
+        u, v = next_fraction(rng), next_fraction(rng)
+        count = np.floor(np.power(u * least + (1 - u), -1 / decay))
+        ratio = np.power(1 + 1 / count, decay)
+        if 1 <= count < _MOST and v * count * (ratio - 1) / (first - 1) <= ratio / first:
+            return np.int64(count)
+    return np.int64(1)

@@ -15,7 +15,7 @@ from gufunc.errors import GlobalDraw, quoting
 from gufunc.frontend import arrays, operands
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.interface import Parameter
-from gufunc.frontend.library.random import discrete, sampling  # noqa: F401
+from gufunc.frontend.library.random import compound, discrete, hypergeometric, sampling  # noqa: F401 (for their methods)
 from gufunc.frontend.library.random.continuous import draw_uniform, random, standard_normal
 from gufunc.frontend.library.random.integers import integers
 from gufunc.frontend.library.random.methods import GENERATOR_METHODS, draws

@@ -14,7 +14,7 @@ from gufunc.frontend.library.creation import as_shape
 from gufunc.frontend.library.dtypes import as_element
 from gufunc.frontend.library.registry import Implementation, intrinsic
 from gufunc.frontend.promotion import FLOAT64, weak
-from gufunc.frontend.scalars import cast
+from gufunc.frontend.scalars import cast, python_number
 from gufunc.frontend.values import Array, Element, Generator, Index, Scalar, Value
 
 GENERATOR_METHODS: dict[str, Callable[..., Any]] = {}
@@ -52,6 +52,11 @@ def float_type(code: Emitter, dtype: Value) -> Element:
     if element.dtype not in (np.float32, np.float64) and not code.results:  # an inferred type may still be a guess
         raise code.outside(f"a generator draws float32 or float64, not {element.dtype}", "Convert the result.")
     return Element.of(np.float32 if element.dtype == np.float32 else np.float64)
+
+
+@intrinsic()
+def shape_of(code: Emitter, size: Value) -> tuple[Scalar, ...]:
+    return () if size is None else tuple(map(python_number, as_shape(code, size)))
 
 
 @intrinsic()

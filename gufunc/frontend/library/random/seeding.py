@@ -12,6 +12,8 @@ from gufunc.frontend.library.random.bits import advance
 from gufunc.frontend.library.random.methods import refuse
 from gufunc.frontend.library.random.state import get, new_generator, put
 from gufunc.frontend.library.registry import intrinsic
+from gufunc.frontend.promotion import UINT64
+from gufunc.frontend.scalars import cast
 from gufunc.frontend.values import Array, Generator, Scalar, Value, describe
 
 # A hash has a key, which is multiplied at each use: the first key and the factor, into the pool and out of it.
@@ -31,9 +33,9 @@ def default_rng(code: Emitter, seed: Value = None) -> Generator:
     if isinstance(seed, Generator):
         return seed
     if isinstance(seed, tuple) and all(map(_is_integer, seed)):
-        return code.call(_from_several, tuple(seed))  # as an array, int64 and uint64 would meet in float64
+        return code.call(_from_several, tuple(map(_as_numpy_has_it, seed)))  # an array of both signs would be float64
     if _is_integer(seed):
-        return code.call(_from_one, seed)
+        return code.call(_from_one, _as_numpy_has_it(seed))
     # While an output's type is being inferred, its dtype is only a guess.
     if isinstance(seed, Array) and seed.ndim == 1 and (seed.dtype.kind in "biu" or code.results):
         return code.call(_from_several, arrays.as_array(code, seed))
@@ -42,6 +44,11 @@ def default_rng(code: Emitter, seed: Value = None) -> Generator:
 
 def _is_integer(value: Value) -> bool:
     return isinstance(value, Scalar) and value.dtype.kind in "biu"
+
+
+def _as_numpy_has_it(seed: Scalar) -> Scalar:
+    """A uint64 plus an index is an int64 in a kernel, which half of all such seeds would make negative."""
+    return Scalar(cast(seed.expr, UINT64), seed.nominal) if seed.nominal.dtype == UINT64 else seed
 
 
 def _from_one(seed: Any) -> Any:
