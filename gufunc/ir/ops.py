@@ -48,6 +48,9 @@ LAZY = frozenset("and or select".split())
 # `blend(p, x, y)` is a `select` that evaluates all three. It comes from if-conversion.
 BLEND = frozenset({"blend"})
 
+# `settle(p)` is the bool `p`. If that follows from the sizes alone, each plan is compiled for its outcome.
+SETTLE = frozenset({"settle"})
+
 # `cast(x)` converts as `astype` does, and `bitcast(x)` keeps the bits. `abs`, `real` and `imag` of a complex number
 # are real, and `complex(re, im)` builds one. `ldexp(x, e)` takes an int64 exponent.
 CONVERSIONS = frozenset("cast bitcast abs real imag complex ldexp".split())
@@ -66,7 +69,7 @@ HARDWARE = frozenset({"thread", "block"}) | SHUFFLES
 ATOMIC = frozenset("add min max bitand bitor bitxor".split())
 
 ALL = ARITHMETIC.union(
-    BITWISE, MATH, BY_RECIPROCAL, COMPARISONS, PREDICATES, LAZY, BLEND, CONVERSIONS, INDEXING, HARDWARE
+    BITWISE, MATH, BY_RECIPROCAL, COMPARISONS, PREDICATES, LAZY, BLEND, SETTLE, CONVERSIONS, INDEXING, HARDWARE
 )
 
 TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)

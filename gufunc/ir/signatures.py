@@ -11,6 +11,7 @@ from gufunc.ir.nodes import BOOL, INDEX
 
 _DOUBLE = np.dtype(np.float64)
 _UNARY = ops.MATH - {"atan2", "hypot", "fmod", "copysign", "nextafter"} | ops.PREDICATES | {"neg", "conj", "invert"}
+_UNARY |= ops.SETTLE
 _CMATH = frozenset("sqrt exp log log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh".split())
 
 # The kinds of NumPy's dtypes that an operation takes, where it does not take all.
@@ -20,7 +21,7 @@ _KINDS = {
     **dict.fromkeys(("shl", "shr"), "iu"),
     **dict.fromkeys((*ops.MATH, "ldexp", "complex"), "f"),
     **dict.fromkeys(_CMATH, "fc"),
-    **dict.fromkeys(("not", "and", "or"), "b"),
+    **dict.fromkeys(("not", "and", "or", "settle"), "b"),
 }
 
 

@@ -15,6 +15,7 @@ from gufunc.ir.nodes import Body, Buffer, Effect, Expr, If, Kernel, Load, Op, Ra
 from gufunc.ir.ops import COMPARISONS, FALSE, TRUE, const, is_op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.schedule.classes import CallClass, SizeClass, capacities, facts_of
+from gufunc.schedule.specialise import specialised
 from gufunc.transform.contract import contract_all, contract_sums
 from gufunc.transform.interchange import interchange
 from gufunc.transform.merge import merge_loops
@@ -61,6 +62,7 @@ def prepare(
     kernel: Kernel, call: CallClass, values: Mapping[str, int], rounding: Rounding, cuda: bool = False
 ) -> PreparedKernel:
     """Checks on sizes alone are settled here, so that a kernel whose shapes are right cannot raise."""
+    kernel = specialised(kernel, {each.var: values[each.var.name] for each in call.sizes})
     sizes, pairs = call.sizes, zip(kernel.buffers, call.operands)
     by_value = tuple(Var(buffer.name, buffer.dtype) for buffer, operand in pairs if operand.by_value)
     prepared = _prepared(kernel, sizes, by_value, (), rounding, cuda)
