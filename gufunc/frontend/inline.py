@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from gufunc.frontend import constants, helpers, joins, library
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.expressions import Closure, CollectedKeywords
-from gufunc.frontend.frozen import Error, Function, Partial, Typed, Ufunc
+from gufunc.frontend.frozen import Error, Foreign, Function, Partial, Typed, Ufunc
 from gufunc.frontend.library.registry import Intrinsic, Method, implementation
 from gufunc.frontend.loops import Frame
 from gufunc.frontend.values import Element, Raised, Scalar, Unusable, Value, describe
@@ -49,7 +51,20 @@ def call(code: Emitter, callee: Value, /, *arguments: Value, **keywords: Value) 
             return call(code, constants.library_function(callee), *arguments, **keywords)
     if found := implementation(callee):
         return call(code, found, *arguments, **keywords)
+    if name := _library_name(callee):
+        raise code.outside(f"`{name}` is not implemented for kernels")
     raise code.outside(f"{describe(callee)} cannot be called in a kernel")
+
+
+def _library_name(callee: Value) -> str | None:
+    """How a user would name a function of NumPy or SciPy."""
+    if isinstance(callee, Foreign):
+        name = callee.name.replace("ufunc.", "scipy.special.")
+    else:
+        module = "numpy" if isinstance(callee, np.ufunc) else getattr(callee, "__module__", "")
+        name = f"{module}.{getattr(callee, '__name__', '')}"
+    public = ".".join(part for part in name.split(".") if not part.startswith("_"))
+    return public.replace("numpy.", "np.", 1) if public.startswith(("numpy.", "scipy.")) else None
 
 
 def _intrinsic(code: Emitter, callee: Intrinsic, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value:

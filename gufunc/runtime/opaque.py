@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import dis
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
+from gufunc.backend import build
 from gufunc.backend.listing import is_half
 from gufunc.backend.rows import THAWED, RowFunction, Typing
+from gufunc.errors import CompileError
 from gufunc.ir import ops
 from gufunc.ir.nodes import Buffer, Call, Effect, Kernel, Space, size
 from gufunc.ir.passes import Dialect, compiler_pass
@@ -28,15 +33,30 @@ def kernel(row: RowFunction, typing: Typing) -> Kernel:
     return Kernel(row.captured.name, buffers, (Effect(Call(names, tuple(map(len, shapes)), written)),))
 
 
-def require_fit(row: RowFunction) -> None:
+def require_fit(row: RowFunction, options: Options) -> None:
     interface = row.interface
-    if not row.returns and any(each.dtype is None for each in interface.outputs):
-        raise row.refusal("it cannot infer the types of the outputs.", GIVE_TYPES.capitalize())
     if interface.weak_scalars:
         raise row.refusal("it has no weak scalars.", "Drop weak_scalars=True.")
     for each in interface.inputs + interface.outputs:
         if each.dtype is not None and is_half(each.dtype):
             raise row.refusal(f"it has no {each.dtype}.", "Convert the arrays to float32.")
+    if not row.returns and any(each.dtype is None for each in interface.outputs):
+        refusal = row.refusal("it cannot infer the types of the outputs.", GIVE_TYPES.capitalize())
+        raise _refusal_for_any_types(row, options) or refusal
+
+
+def _refusal_for_any_types(row: RowFunction, options: Options) -> CompileError | None:
+    """Why Numba would fail even with a signature, as it does for a function that it lacks too."""
+    refusals = []
+    for guess in map(np.dtype, ("float64", "int64")):
+        outputs = tuple(replace(each, dtype=guess) if each.dtype is None else each for each in row.interface.outputs)
+        try:
+            build.typing_of(replace(row, interface=replace(row.interface, outputs=outputs)), options)
+            return None
+        except CompileError as refusal:
+            refusals.append(refusal)
+    first, second = map(str, refusals)
+    return refusals[0] if first == second and "setitem" not in first else None  # a store may need yet another type
 
 
 def require_fit_for_cuda(row: RowFunction, options: Options) -> None:

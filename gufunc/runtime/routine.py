@@ -182,7 +182,7 @@ class Routine:
     def _hand_over(self, reason: str) -> None:
         inputs, outputs = self.interface.inputs, self.interface.outputs
         row = RowFunction(self.captured, self.interface, reason, (True,) * len(inputs + outputs))
-        opaque.require_fit(row)
+        opaque.require_fit(row, self.options)
         typing = build.typing_of(row, self.options)
         typed = tuple(
             dataclasses.replace(each, dtype=dtype) for each, dtype in zip(outputs, typing.dtypes[len(inputs) :])

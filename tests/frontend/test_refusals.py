@@ -27,7 +27,7 @@ class Refusals(unittest.TestCase):
     def test_rebinding_an_output_even_in_a_kernel_that_does_not_lower(self):
         def kernel(a, out):
             out = out[1:]
-            out = np.fft.fft(a) + out
+            out = np.fft.fft2(a) + out
 
         self.refused(kernel, CompileError, r"(?s)writes nothing.*out\[:\] =", "out = np.fft")
 
@@ -84,7 +84,7 @@ class Refusals(unittest.TestCase):
         self.refused(unbounded, OutsideLanguage, "no bound", "np.arange(int(a[0]))")
         self.refused(catching, OutsideLanguage, "`try`", "try:")
         self.refused(growing, OutsideLanguage, "list has no `append`", "values.append")
-        self.refused(lambda a: np.fft.fft(a), OutsideLanguage, "`fft` cannot be called", "np.fft.fft(a)")
+        self.refused(lambda a: np.fft.fft2(a), OutsideLanguage, "`np.fft.fft2` is not implemented", "np.fft.fft2(a)")
         self.refused(lambda a: a.sum(where=a > 0), OutsideLanguage, "'where'", "a.sum(where")
         self.refused(lambda a: np.quantile(a, 2) + 1, OutsideLanguage, "always raises ValueError", "np.quantile")
         self.refused(lambda a: factorial(a[0]), OutsideLanguage, "recursive", "factorial(n - 1)")

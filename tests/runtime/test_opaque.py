@@ -139,6 +139,15 @@ class Refusals(unittest.TestCase):
 
         self.refused(kernel, 'res[0] = len(open("file").read())', "Numba says")
 
+    def test_a_function_that_is_missing_is_named_and_no_signature_is_asked_for(self):
+        def kernel(row, res):
+            res[0] = np.fft.hfft(row)[0]
+
+        for signature in VV, None:
+            with self.assertRaisesRegex(CompileError, "`np.fft.hfft` is not implemented for kernels") as caught:
+                build(kernel, signature, "(n)->()")(np.ones((2, 3)))
+            self.assertNotIn("ive a signature", str(caught.exception))
+
     def test_results_must_be_stored_and_typed(self):
         self.refused(without_source("def kernel(row, res): return row[0]"), "returns a value")
         self.refused(without_source("def kernel(row, res): res[0] = 1"), "Give a signature", signature=None)
