@@ -6,6 +6,7 @@ start      a new process's time to its first result, with an empty disk cache, a
 scaling    time and extra memory at ten times the size (the memory is read from Linux's /proc)
 compiles   one kernel on many shapes with an empty cache, and a kernel at ten times the length
 random     the Monte Carlo example, with a seed for each row
+spectra    a power spectrum of each row, beside NumPy
 
 Everyday workloads are timed beside Numba alone, and only in the first part.
 """
@@ -29,14 +30,14 @@ import numba
 import numpy as np
 
 import gufunc
-from benchmarks import compiles, monte_carlo, peers, report, suites
+from benchmarks import compiles, monte_carlo, peers, report, spectra, suites
 from benchmarks.suites import named
 from benchmarks.workloads import Args, Shape, Workload
 
 ROUNDS = {"full": 7, "small": 2}
 WARM_STARTS = {"full": 3, "small": 1}
 NUMBA = ["numba cpu", "numba parallel"]
-PARTS = ("workloads", "call", "start", "scaling", "compiles", "random")
+PARTS = ("workloads", "call", "start", "scaling", "compiles", "random", "spectra")
 
 # Imports count, since gufunc defers Numba's until the first call.
 FIRST_CALL = """
@@ -173,6 +174,8 @@ def main() -> int:
         compiles.measure(options.size)
     if "random" in parts:
         right &= monte_carlo.measure(options.size, functools.partial(best_seconds, rounds=ROUNDS[options.size]))
+    if "spectra" in parts:
+        right &= spectra.measure(options.size, functools.partial(best_seconds, rounds=ROUNDS[options.size]))
     return 0 if right else 1
 
 

@@ -49,5 +49,8 @@ class Examples(unittest.TestCase):
     def test_monte_carlo_prices_with_a_seed_for_each_row(self):
         self.assertIn("matches NumPy", output_of("monte_carlo"))
 
+    def test_power_spectrum_of_each_row(self):
+        self.assertIn("matches NumPy", output_of("spectra"))
+
     def test_fused_chain(self):
         self.assertIn("1 launch; matches NumPy", output_of("fusion"))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gufunc.analysis.loops import DROP_STRICT, TESTABLE_AHEAD, Verdict
 from gufunc.ir import ops, walk
-from gufunc.ir.nodes import Body, For, Line, Op, Ordering, Sort, Stmt, While
+from gufunc.ir.nodes import Body, For, Line, Op, Ordering, Sort, Stmt, Store, While
 from gufunc.schedule.prepare import PreparedKernel
 
 _ARITHMETIC = ops.ARITHMETIC | ops.MATH
@@ -40,7 +40,7 @@ def _verdicts(kernel: PreparedKernel) -> Iterator[str]:
     groups: dict[tuple[Line | None, int], list[Verdict | None]] = {}
     orderings: dict[Line | None, str] = {}
     for number, loop in enumerate(_expected(kernel.body)):
-        if isinstance(loop, For | While) and loop.line:
+        if isinstance(loop, For | While) and loop.line and not (loop.line.function and _only_repeats(loop, kernel)):
             key = loop.line, 0 if loop.line.function else number
             groups.setdefault(key, []).append(kernel.verdicts[loop.counter] if isinstance(loop, For) else None)
         elif isinstance(loop, Ordering):
@@ -50,6 +50,18 @@ def _verdicts(kernel: PreparedKernel) -> Iterator[str]:
             yield f"{_place(line)}: {line.function}: {_summary(verdicts, orderings.get(line))}"
         else:
             yield f"{_place(line)}: {_described(verdicts[0])}"
+
+
+def _only_repeats(loop: For | While, kernel: PreparedKernel) -> bool:
+    """Whether a serial loop leaves all its work on arrays to loops inside it, as one over a transform's stages does."""
+
+    def is_idle(body: Body) -> bool:
+        others = [each for each in body if not isinstance(each, For | While)]
+        touches = any(isinstance(each, Store | Ordering) or walk.loads(*walk.operands(each)) for each in others)
+        return not touches and all(is_idle(arm) for each in others for arm in walk.bodies(each))
+
+    is_serial = isinstance(loop, While) or not kernel.verdicts[loop.counter].parallel
+    return is_serial and any(walk.loops(loop.body)) and is_idle(loop.body)
 
 
 def _expected(body: Body) -> Iterator[Stmt]:

@@ -231,4 +231,40 @@ MATRICES = [
     *few("np.linalg.{inv|det|cholesky}(m); np.linalg.solve(s, {m.T|c|f})", skip=EXTREME),
 ]
 
+# These are long to lower, so each has few dtypes. test_fourier.py has the lengths, and test_fits.py the hard matrices.
+NOT_FINITE = ("nan", "infinite", "all missing")
+transforms = partial(cases, inexact=True, skip=(*NOT_FINITE, "huge"))
+SPECTRA = [
+    *transforms("np.fft.fft(m, i, 0, 'ortho')", "float32"),
+    *transforms("np.fft.ifft(m, n=i, axis=-1, norm='forward')", "int64"),
+    *transforms("np.fft.rfft(m, i, 0, 'forward')", "float16 complex128"),
+    *cases("np.fft.irfft(m.T, i, 0, 'ortho')", "complex64", inexact=True, skip=(*NOT_FINITE, "huge", *EMPTY)),
+    *once("np.fft.{fftfreq|rfftfreq}({i|5, d=np.float32(0.3)})", checked=True),
+    *once("np.fft.{fftshift|ifftshift}({m|t, axes=(0, -1)}); np.fft.fftshift(m, 1)"),
+    *once("np.{hanning|hamming|blackman|bartlett}(i); np.kaiser({i, 8.6|len(a), i})", inexact=True),
+]
+
+# The signs of eigenvectors and singular vectors are free, so these compare what they rebuild.
+rebuilt = partial(factorizations, skip=EXTREME)
+FAINT = ("both", "all missing")  # where LAPACK loses small values beside large ones, or overlooks a NaN
+FITS = [
+    *rebuilt("np.linalg.qr({m|m.T, 'complete'|m, mode='r'})", "int64 complex64"),
+    *rebuilt("(lambda w, v: (v * w) @ v.conj().T)(*np.linalg.eigh(s, 'U'))", "int64 complex64"),
+    *rebuilt("(lambda r: (r.U * r.S) @ r.Vh)(np.linalg.svd(m.T, full_matrices=False))", "complex64"),
+    *rebuilt("(lambda u, _, v: (u @ u.T, v @ v.T))(*np.linalg.svd(m))", "int64"),
+    *products("np.linalg.svd(m, compute_uv=False); np.linalg.eigvalsh({m|s, UPLO='U'})", "float64", skip=FAINT),
+    *products("np.linalg.pinv(m{|, 0.4|, rtol=0.4}); np.linalg.lstsq({m, w|m.T, a, 0.4})", "complex64", skip=EXTREME),
+    *products("np.polyfit(a, m.T, i, rcond=1e-3, full=True)", "int64", skip=EXTREME[1:]),
+    *products("np.polyfit(a, h, 1, w=f, cov={True|'unscaled'})", "float64", skip=(*EXTREME, "single")),
+]
+
+COUNTS = [
+    *cases("np.histogram(a{|, 4, (-1, 2.5)})", "bool uint8 float16 float32 float64 complex128", refused=COMPLEX),
+    *cases("np.histogram(a, np.sort(c))", "int64 float64", skip=("nan", "all missing")),
+    *once("np.histogram(m, {i|[0, 1, 1, 2.5]|[1, 0]|3, range=(i, 2)})"),
+    *once("np.histogram(a, 3, (0, 3), weights={b|u|c}); np.histogram(a, [0, 1, 3], density=True)", inexact=True),
+    *cases("np.bincount(a{|, minlength=i})", "bool int8 uint8"),
+    *cases("np.bincount(a, {f|c})", "int8", skip=EMPTY),
+]
+
 GROUPS = {name: value for name, value in vars().items() if name.isupper() and isinstance(value, list)}

@@ -2,10 +2,15 @@
 
 from gufunc.frontend.library import (  # noqa: F401
     builtin,
+    counts,
     creation,
+    fits,
+    fourier,
+    jacobi,
     linalg,
     mathematics,
     order,
+    qr,
     quantiles,
     random,
     reductions,
@@ -13,6 +18,7 @@ from gufunc.frontend.library import (  # noqa: F401
     searching,
     shapes,
     ufuncs,
+    windows,
 )
 from gufunc.frontend.library.dtypes import convert
 from gufunc.frontend.library.registry import FUNCTIONS

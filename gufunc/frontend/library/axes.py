@@ -51,6 +51,11 @@ def flag(code: Emitter, value: Value) -> bool:
 
 
 @intrinsic()
+def flag_of(code: Emitter, value: Value) -> Scalar:
+    return scalars.number(flag(code, value))
+
+
+@intrinsic()
 def across(code: Emitter, function: Value, a: Value, axis: Value, keepdims: Value, *extra: Value) -> Value:
     """Reduces `a` along `axis` with `function(array, *extra)`, which reduces a whole array."""
     array, extra = arrays.as_array(code, a), code.hold(extra)
@@ -110,3 +115,9 @@ def shape_without(code: Emitter, a: Array, axis: Value, keepdims: Value) -> tupl
 @intrinsic()
 def first(code: Emitter, array: Array) -> Scalar:
     return arrays.load(code, array, (ZERO,) * array.ndim)
+
+
+@intrinsic()
+def numbered(code: Emitter, items: tuple[Value, ...]) -> tuple[tuple[Scalar, Value], ...]:
+    """`enumerate` of a tuple, for a loop that must be written out."""
+    return tuple((scalars.number(number), item) for number, item in enumerate(items))

@@ -10,7 +10,7 @@ from gufunc.frontend import scalars
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.frozen import Error
 from gufunc.frontend.library.registry import intrinsic
-from gufunc.frontend.values import Scalar
+from gufunc.frontend.values import Scalar, Value, describe
 
 
 @intrinsic()
@@ -28,3 +28,16 @@ def require_equal(code: Emitter, p: Scalar, q: Scalar, what: str, error: Error =
 @intrinsic()
 def unsupported(code: Emitter, reason: str) -> None:
     raise code.outside(reason)
+
+
+@intrinsic()
+def require_integer(code: Emitter, value: Value, what: str) -> None:
+    if not isinstance(value, Scalar) or value.dtype.kind not in "iu":
+        raise code.outside(f"{what} must be an integer, and is {describe(value)}", "Convert it with `int()`.")
+
+
+@intrinsic()
+def settled(code: Emitter, test: Scalar) -> Scalar:
+    """`test`. If it follows from the call's sizes, only the branch that it picks is compiled and given memory."""
+    is_known = scalars.constant(test) is not None
+    return test if is_known else scalars.python_number(scalars.build("settle", test.expr))

@@ -1,0 +1,111 @@
+"""The QR factorization by Householder's reflections, with LAPACK's signs, and what other factorizations share of it.
+
+Vectors are the rows of a working copy in double precision, so that the inner loops walk along memory.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gufunc.frontend.emitter import Emitter
+from gufunc.frontend.library.checks import unsupported
+from gufunc.frontend.library.dtypes import accumulating, floating
+from gufunc.frontend.library.reductions import squared
+from gufunc.frontend.library.registry import implements, intrinsic
+from gufunc.frontend.values import Fields, Value
+
+_LARGEST_EXPONENT = 1000  # of a power of two whose inverse is an ordinary number too
+
+
+@intrinsic()
+def named(code: Emitter, **values: Value) -> Fields:
+    """A named tuple."""
+    fields = Fields(values.values())
+    fields.names = values
+    return fields
+
+
+def as_matrix(a: Any) -> Any:
+    if np.ndim(a) != 2:
+        unsupported("`np.linalg` takes one matrix at a time in a kernel")
+    return np.asarray(a)
+
+
+def largest_part(a: Any) -> Any:
+    """The greatest magnitude of a real or an imaginary part, or NaN if there is one."""
+    largest = np.float64(0)
+    for x in a.flat:
+        largest = np.maximum(largest, np.maximum(abs(x.real), abs(x.imag)))
+    return largest
+
+
+def power_of_two_near(x: Any) -> Any:
+    """Dividing by it brings `x` close to 1, where squares neither overflow nor vanish, and rounds nothing."""
+    exponent = math.frexp(x)[1] if np.isfinite(x) else 0
+    return np.float64(math.ldexp(1.0, min(max(exponent, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)))
+
+
+def length_of(vector: Any) -> Any:
+    unit = power_of_two_near(largest_part(vector))
+    total = np.float64(0)
+    for x in vector:
+        total += squared(x * (1 / unit))
+    return np.sqrt(total) * unit
+
+
+def _reflect(x: Any, mirror: Any, j: int, weight: Any) -> None:
+    """`x -= weight * v * vdot(v, x)`, where `v` is 0 before element `j`, 1 there, and `mirror` after it."""
+    share = x[j]
+    for i in range(j + 1, len(x)):
+        share += mirror[i].conjugate() * x[i]
+    share *= weight
+    x[j] -= share
+    for i in range(j + 1, len(x)):
+        x[i] -= share * mirror[i]
+
+
+def triangularize(columns: Any) -> Any:
+    """Leaves R up to the diagonal of each column, and a mirror after it. Gives the weights of the reflections."""
+    weights = np.zeros(min(columns.shape), columns.dtype)
+    for j in range(len(weights)):
+        column = columns[j]
+        head, rest = column[j], length_of(column[j + 1 :])
+        if rest != 0 or head.imag != 0:
+            diagonal = -math.copysign(math.hypot(abs(head), rest), head.real)
+            weights[j] = 1 - head / diagonal
+            for i in range(j + 1, len(column)):
+                column[i] = -(column[i] / diagonal) / weights[j]
+            column[j] = diagonal
+            for later in range(j + 1, len(columns)):
+                _reflect(columns[later], column, j, weights[j].conjugate())
+    return weights
+
+
+def orthonormal_columns(columns: Any, weights: Any, count: int) -> Any:
+    """The first `count` columns of Q, from what `triangularize` left."""
+    q = np.eye(count, columns.shape[1], 0, columns.dtype)
+    for c in range(len(q)):
+        for j in range(min(c + 1, len(weights)) - 1, -1, -1):
+            if weights[j] != 0:
+                _reflect(q[c], columns[j], j, weights[j])
+    return q
+
+
+@implements(np.linalg.qr)
+def qr(a: Any, mode: str = "reduced") -> Any:
+    if mode not in ("reduced", "complete", "r"):
+        unsupported("the mode of `np.linalg.qr` must be 'reduced', 'complete' or 'r' in a kernel")
+    a = as_matrix(a)
+    dtype = floating(a.dtype)
+    columns = np.array(a.T, accumulating(dtype))
+    weights = triangularize(columns)
+    count = len(a) if mode == "complete" else min(a.shape)
+    r = np.empty((count, a.shape[1]), dtype)
+    for i, j in np.ndindex(r.shape):
+        r[i, j] = columns[j, i] if i <= j else 0
+    if mode == "r":
+        return r
+    return named(Q=orthonormal_columns(columns, weights, count).T.astype(dtype), R=r)
