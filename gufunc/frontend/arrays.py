@@ -44,9 +44,16 @@ def whole(base: Base, shape: Index | None = None) -> Array:
 
 
 def allocate(code: Emitter, shape: Index, element: Element, hint: str = "scratch") -> Array:
+    storage = reserve(code, shape, element, hint)
+    code.claim(storage, shape)
+    return whole(storage)
+
+
+def reserve(code: Emitter, shape: Index, element: Element, hint: str) -> Storage:
+    """Scratch for every value that `shape` ever has. Whoever fills it must first claim it."""
     storage = Storage(element, shape, code.ledger.now(), code.name(hint), Space.SCRATCH)
     code.buffers.append((storage, code.line))
-    return whole(storage)
+    return storage
 
 
 def table(code: Emitter, data: np.ndarray) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,15 @@ _SYMBOLIC = frozenset("add sub mul neg min max floordiv wrap".split())
 _SYMBOLIC_NODES = 24
 
 
+class Claim(NamedTuple):
+    """The place from which a scratch array has some shape. A test goes there if its lengths have no bound."""
+
+    gap: Draft
+    line: Line | None
+    storage: Storage
+    shape: Index
+
+
 class Emitter:
     call: Callable[..., Value]  # (callee, *arguments, **keywords), for the library's use
     output_dtypes: Callable[[Any, Interface], tuple[np.dtype, ...]]  # of another gufunc's kernel
@@ -70,6 +79,7 @@ class Emitter:
         self.definitions: dict[Var, Expr] = {}  # of the variables that one statement assigns
         self.counters: list[Expr | None] = []  # of the enclosing loops; None for a `while`
         self.buffers: list[tuple[Storage, Line | None]] = []
+        self.claims: list[Claim] = []
         self.constants: dict[Hashable, Storage] = {}
         self.results: dict[str, list[Nominal]] = {}  # what is stored in each output whose type is inferred
         self._names: dict[str, int] = {KERNEL: 0}
@@ -154,6 +164,10 @@ class Emitter:
         """A place here for statements that are not yet known."""
         self.body.append(gap := list[Any]())
         return gap
+
+    def claim(self, storage: Storage, shape: Index) -> None:
+        if walk.loads(*storage.shape) or walk.variables(*storage.shape) - self.sizes:
+            self.claims.append(Claim(self.gap(), self.line, storage, shape))
 
     @contextlib.contextmanager
     def when(self, test: Expr) -> Iterator[None]:

@@ -178,7 +178,7 @@ class ArrayPlace(Place):
         self.numbers = [known or variable for known, variable in zip(form.known, self.variables)]
         self.current: list[Array] = []  # what has been read from here, and needs no writing back
         lengths = tuple(self.numbers[1 : 1 + form.ndim])
-        self.copy = arrays.allocate(code, lengths, form.element, name) if form.made else None
+        self.copy = arrays.reserve(code, lengths, form.element, name) if form.made else None
         for length in self.variables[1 : 1 + form.ndim]:
             code.ranges.add_length(length)
 
@@ -191,7 +191,7 @@ class ArrayPlace(Place):
             for base, rank, dimensions in self.form.views
         ]
         if self.copy:
-            views.append(arrays.whole(self.copy.base, shape))
+            views.append(arrays.whole(self.copy, shape))
         if len(views) > 1:
             views = [arrays.whole(Choice(self.form.element, shape, code.ledger.now(), which, tuple(views)))]
         self.current.append(dataclasses.replace(views[0], is_list=self.form.is_list))
@@ -211,7 +211,8 @@ class ArrayPlace(Place):
         for test, view, contents in value:
             with self.code.into(self.code.body) if test == TRUE else self.code.when(test):
                 if self.copy and contents:
-                    arrays.assign(self.code, arrays.whole(self.copy.base, view.shape), contents)
+                    self.code.claim(self.copy, view.shape)
+                    arrays.assign(self.code, arrays.whole(self.copy, view.shape), contents)
                 for variable, number in zip(self.variables, self.form.numbers(view)):
                     if variable in self.numbers:
                         self.code.emit(Assign, variable, number)

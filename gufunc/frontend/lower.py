@@ -12,7 +12,7 @@ import numpy as np
 
 from gufunc.errors import CompileError, quoting
 from gufunc.frontend import arrays, infer, inline, operands, promotion
-from gufunc.frontend.capacity import Capacities, Unbounded
+from gufunc.frontend.capacity import Capacities
 from gufunc.frontend.capture import Captured
 from gufunc.frontend.emitter import KERNEL, Emitter, finished
 from gufunc.frontend.frozen import Function
@@ -20,6 +20,7 @@ from gufunc.frontend.interface import Interface
 from gufunc.frontend.library.random.legacy import row_generator
 from gufunc.frontend.liveness import own_nodes
 from gufunc.frontend.promotion import Nominal
+from gufunc.frontend.rooms import scratch_shapes
 from gufunc.frontend.values import Array, Element, Scalar, Unusable, describe
 from gufunc.ir import walk
 from gufunc.ir.nodes import INDEX, Block, Body, Buffer, Kernel, Space
@@ -55,8 +56,8 @@ def lower(captured: Captured, interface: Interface) -> Kernel:
         code = _attempt(subject, elements, stored).code
         code.ledger.settle()
         if len(stored) == count:
-            body = finished([Block(KERNEL, code.body)])
-            return Kernel(captured.name, _buffers(code, body), body)
+            buffers = _buffers(code, finished([Block(KERNEL, code.body)]))  # may add tests of sizes to the code
+            return Kernel(captured.name, buffers, finished([Block(KERNEL, code.body)]))
 
 
 def _check_parameters(captured: Captured, subject: Subject) -> None:
@@ -163,16 +164,11 @@ def _buffers(code: Emitter, body: Body) -> tuple[Buffer, ...]:
     used = written | walk.read(body)
     inputs = code.buffers[: len(code.interface.inputs)]
     capacities = Capacities(code, body, {storage.name for storage, _ in inputs if not storage.shape} - written)
+    shapes = scratch_shapes(code, capacities, used)
     buffers = []
-    for storage, code.line in code.buffers:
+    for storage, _ in code.buffers:
         if storage.space is Space.OPERAND or storage.name in used:
-            try:
-                shape = tuple(map(capacities.of, storage.shape)) if storage.space is Space.SCRATCH else storage.shape
-            except Unbounded:
-                fix = (
-                    "Allocate the most that it can need, from core sizes or scalar arguments, and use a slice of that."
-                )
-                raise code.outside("this array's size has no bound that is known before the kernel runs", fix) from None
+            shape = shapes.get(storage.name, storage.shape)
             data = b"" if storage.data is None else storage.data.tobytes()
             buffers.append(Buffer(storage.name, storage.element.dtype, shape, storage.space, data))
     return tuple(buffers)

@@ -19,6 +19,7 @@ from gufunc.fusion import graph
 from gufunc.fusion.arithmetic import Value, cast, copied, node_of, number_type
 from gufunc.fusion.graph import Node, Opaque, Output, Pick, Shape
 from gufunc.fusion.operation import Operation, normalised, on_copies
+from gufunc.ir.rooms import room_count
 from gufunc.recursion import within_the_stack
 from gufunc.runtime import Routine
 from gufunc.schedule.classes import capacities
@@ -101,6 +102,8 @@ def _operation(name: str, routine: Routine) -> Operation | Opaque:
         return Opaque(name, routine, "is compiled whole by Numba")
     if capacities(kernel):
         return Opaque(name, routine, "has arrays whose sizes follow the values of its arguments")
+    if room_count(kernel):
+        return Opaque(name, routine, "has arrays whose sizes come from its data")
     kernel = normalised(on_copies(kernel, sorted(routine.written_inputs)))
     return Operation(name, kernel, len(routine.interface.inputs), routine.options)
 

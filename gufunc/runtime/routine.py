@@ -21,13 +21,16 @@ from gufunc.frontend.interface import Interface, Parameter
 from gufunc.interrupts import whole_imports
 from gufunc.ir import walk
 from gufunc.ir.nodes import Kernel, Program, Space
+from gufunc.ir.rooms import room_count
 from gufunc.options import Options
 from gufunc.recursion import within_the_stack
 from gufunc.runtime import devices, opaque, workers
 from gufunc.runtime.cpu import CpuPlan
 from gufunc.runtime.cuda import CudaPlan
-from gufunc.runtime.plan import Plan, once
+from gufunc.runtime.growing import GrowingPlan, first_rooms, with_rooms
+from gufunc.runtime.plan import CompiledPlan, Plan, once
 from gufunc.runtime.python import PythonPlan, stored_to
+from gufunc.runtime.resumable import RECORD, resumable
 from gufunc.runtime.seeded import SeededPlan, with_seeds
 from gufunc.runtime.sized import SizedPlan, with_sizes
 from gufunc.runtime.views import core_shape, is_contiguous
@@ -97,13 +100,15 @@ class Routine:
         if device is not None and self._row:
             opaque.require_fit_for_cuda(self._row, self.options)
 
-        def compiled(sized: Geometry) -> Plan:
+        def compiled(sized: Geometry, alone: bool = False) -> CompiledPlan:
             with whole_imports(), within_the_stack(self._kernel.name):
-                return self._compiled(sized, device, schedule, tile)
+                return self._compiled(sized, device, schedule, tile, alone)
 
-        return (
-            SizedPlan(self._operands, geometry, self._capacities, compiled) if self._capacities else compiled(geometry)
-        )
+        def growing(sized: Geometry) -> Plan:
+            return GrowingPlan(self._kernel, sized, self._capacities, device is not None, compiled)
+
+        planned = growing if self._resumable else compiled
+        return SizedPlan(self._operands, geometry, self._capacities, planned) if self._capacities else planned(geometry)
 
     def schedules(self, geometry: Geometry, device: int | None) -> tuple[Any, ...]:
         if self.interpreted:
@@ -113,10 +118,11 @@ class Routine:
         if self._host_refusal:
             raise CompileError(self._host_refusal)
         sized = with_sizes(geometry, self._capacities)
+        sized = with_rooms(sized, first_rooms(self._kernel, sized)) if self._resumable else sized
         with whole_imports(), within_the_stack(self._kernel.name):
             from gufunc.schedule.arrange import candidates
 
-            return candidates(self._kernel, sized, _machine(device), **self._rounding)
+            return candidates(self._resumable or self._kernel, sized, _machine(device), **self._rounding)
 
     def widened(self, stored: Mapping[int, np.dtype]) -> Routine | None:
         """The same routine on outputs that lie in memory as these wider dtypes, if the kernel lowered."""
@@ -137,15 +143,19 @@ class Routine:
     def core_shapes(self, geometry: Geometry) -> list[tuple[int, ...]]:
         return [core_shape(each, geometry) for each in self.interface.inputs + self.interface.outputs]
 
-    def _compiled(self, geometry: Geometry, device: int | None, schedule: Any, tile: int | None) -> Plan:
+    def _compiled(
+        self, geometry: Geometry, device: int | None, schedule: Any, tile: int | None, alone: bool
+    ) -> CompiledPlan:
+        """With `alone`, for one thread of the host."""
         from gufunc.schedule.arrange import arrange
 
-        machine, row = _machine(device), self._row
-        arrangement = arrange(self._kernel, geometry, machine, **self._rounding, schedule=schedule, tile=tile)
+        machine, row = Machine(cuda=False, processors=1) if alone else _machine(device), self._row
+        kernel, operands = self._resumable or self._kernel, self._operands + (RECORD,) * bool(self._resumable)
+        arrangement = arrange(kernel, geometry, machine, **self._rounding, schedule=schedule, tile=tile)
         if row:
             contiguous = tuple(map(is_contiguous, self.core_shapes(geometry), geometry.operands))
             row = dataclasses.replace(row, contiguous=contiguous)
-        common = self._operands, arrangement, self._listing(arrangement.program, machine), self.options, row
+        common = operands, arrangement, self._listing(arrangement.program, machine), self.options, row
         return CpuPlan(*common, most_workers=machine.processors) if device is None else CudaPlan(*common, device=device)
 
     def _listing(self, program: Program, machine: Machine) -> Listing:
@@ -176,6 +186,7 @@ class Routine:
         nin, written = len(self.interface.inputs), walk.written(kernel.body)
         operands = kernel.buffers[: nin + len(self.interface.outputs)]
         self._kernel, self._operands = kernel, tuple(buffer.name for buffer in operands)
+        self._resumable = resumable(kernel) if room_count(kernel) else None
         self.dtypes = tuple(buffer.dtype for buffer in operands)
         self.written_inputs = frozenset(k for k in range(nin) if operands[k].name in written)
 

@@ -61,6 +61,8 @@ class CudaChooser(Chooser):
 
     def schedules(self) -> Iterator[Schedule]:
         yield from self._preferred()
+        if self._scratch_bytes * WARP > _SCRATCH_BYTES:  # a thread for each row would need a whole warp's
+            yield self._team(min(_BLOCK, self._most_lanes))
         yield from (Schedule(Kind.STAGED), SERIAL)
         yield from (self._team(lanes) for lanes in (8, WARP, 4 * WARP))
         yield from (
@@ -310,9 +312,14 @@ class CudaChooser(Chooser):
     def _time(self, cost: float, lanes: int) -> float:
         return cost * max(1, self.rows * lanes / self.busy)
 
-    def _slots(self, schedule: Schedule) -> int:
+    @functools.cached_property
+    def _scratch_bytes(self) -> int:
+        """Of one row."""
         scratch = [buffer for buffer in self.kernel.buffers.values() if buffer.space == Space.SCRATCH]
-        each = sum(max(0, self.estimator.value(volume(b.shape).expr) or 0) * b.dtype.itemsize for b in scratch)
+        return sum(max(0, self.estimator.value(volume(b.shape).expr) or 0) * b.dtype.itemsize for b in scratch)
+
+    def _slots(self, schedule: Schedule) -> int:
+        each = self._scratch_bytes
         for bins in (fold.bins for fold in self._folds(schedule.lanes) if fold.bins and schedule.lanes > 1):
             each += needs_tally(bins, self.memory, True) * (self.estimator.value(bins.count) or 0) * bins.word.itemsize
         in_flight = self.machine.processors * self.machine.threads_per_processor // schedule.lanes

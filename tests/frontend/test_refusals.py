@@ -68,9 +68,6 @@ class Refusals(unittest.TestCase):
         self.refused(lambda a, b, out: None, CompileError, "takes 3 arguments", "lambda a, b, out")
 
     def test_what_only_the_ir_lacks(self):
-        def unbounded(a, out):
-            out[0] = np.sort(np.arange(int(a[0])))[0]
-
         def catching(a, out):
             try:
                 out[0] = 1
@@ -81,7 +78,6 @@ class Refusals(unittest.TestCase):
             values = [1.0]
             values.append(a[0])
 
-        self.refused(unbounded, OutsideLanguage, "no bound", "np.arange(int(a[0]))")
         self.refused(catching, OutsideLanguage, "`try`", "try:")
         self.refused(growing, OutsideLanguage, "list has no `append`", "values.append")
         self.refused(lambda a: np.fft.fft2(a), OutsideLanguage, "`np.fft.fft2` is not implemented", "np.fft.fft2(a)")
