@@ -49,7 +49,7 @@ def with_rooms(geometry: Geometry, rooms: Rooms) -> Geometry:
 
 
 class GrowingPlan(Plan):
-    """`plan` takes a geometry `with_rooms`, and whether to keep to one CPU thread, which needs the least scratch."""
+    """`plan` takes a geometry `with_rooms`, and whether to run one row at a time, which needs least scratch."""
 
     def __init__(
         self,
@@ -131,7 +131,7 @@ class GrowingPlan(Plan):
         counts = (math.prod(self._shape(buffer.shape, geometry)) for buffer in scratch)
         if max(rooms) > _MOST_ELEMENTS or max(counts) > _MOST_ELEMENTS:
             return None
-        plans = (self._plan(rooms, alone) for alone in ((False,) if self.cuda else (False, True)))
+        plans = (self._plan(rooms, alone) for alone in (False, True))
         return next((plan for plan in plans if _can_allocate(sum(plan.workspaces.values()), self.cuda)), None)
 
     def _shape(self, lengths: tuple[Expr, ...], geometry: Geometry) -> tuple[int, ...]:

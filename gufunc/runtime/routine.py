@@ -146,10 +146,11 @@ class Routine:
     def _compiled(
         self, geometry: Geometry, device: int | None, schedule: Any, tile: int | None, alone: bool
     ) -> CompiledPlan:
-        """With `alone`, for one thread of the host."""
+        """With `alone`, for as few rows at a time as the target can run."""
         from gufunc.schedule.arrange import arrange
 
-        machine, row = Machine(cuda=False, processors=1) if alone else _machine(device), self._row
+        machine, row = _machine(device), self._row
+        machine = dataclasses.replace(machine, processors=1, threads_per_processor=1) if alone else machine
         kernel, operands = self._resumable or self._kernel, self._operands + (RECORD,) * bool(self._resumable)
         arrangement = arrange(kernel, geometry, machine, **self._rounding, schedule=schedule, tile=tile)
         if row:
