@@ -13,11 +13,9 @@ from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.memory import Memory
 from gufunc.transform.order_bisect import PADDING, bisect
 from gufunc.transform.order_merge import LONGEST_RUN, Items, merge_sort, signed, sort_run
-from gufunc.transform.order_radix import MOST_KEYS, radix_sort
+from gufunc.transform.order_radix import LONGEST_MERGED, MOST_KEYS, radix_sort
 from gufunc.transform.order_serial import expand
 from gufunc.transform.writer import Writer
-
-_LONGEST_MERGED = 256  # of 32-bit keys: more repay the tables of a radix sort, as measured with AVX2
 
 
 @compiler_pass(Dialect.SCHEDULED)
@@ -62,14 +60,10 @@ def numbered(code: Writer, sort: Sort) -> Items:
 
 def sort_items(code: Writer, items: Items, count: Expr, spare: Expr, most: int) -> None:
     """`count` is positive and at most `most`. Unless that is one run, there is spare room at this distance."""
-    width = items.keys.dtype.itemsize
-    if most <= LONGEST_RUN[width]:
+    if most <= LONGEST_RUN[items.keys.dtype.itemsize]:
         sort_run(code, items, items, count)
-    elif width == 4 and _LONGEST_MERGED < most <= MOST_KEYS:
-        with code.when(op("gt", count, _LONGEST_MERGED)):
-            radix_sort(code, items, count, spare)
-        with code.otherwise():
-            merge_sort(code, items, count, spare)
+    elif LONGEST_MERGED < most <= MOST_KEYS:
+        radix_sort(code, items, count, spare)
     else:
         merge_sort(code, items, count, spare)
 

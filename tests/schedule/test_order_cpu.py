@@ -16,8 +16,9 @@ def rows(length, dtype):
     rng, rising = np.random.default_rng(length), np.arange(length)
     noise, special = rng.standard_normal(length), rng.choice(SPECIAL, length)
     mixed, dry = np.where(rng.random(length) < 0.3, special, noise), np.maximum(noise - 0.5, 0)
+    clustered = np.sign(noise) * (1 + 1e-10 * rng.random(length))  # they differ only in their last bits
     patterns = rising, -rising, rising * 0, rising % 2, np.minimum(rising, rising[::-1])
-    return np.array([noise, special, mixed, dry, *patterns], dtype)
+    return np.array([noise, special, mixed, dry, clustered, *patterns], dtype)
 
 
 def statistics(a, counts, q, ordered, order, middle, picked):
@@ -34,7 +35,7 @@ class OrderOnTheCpu(unittest.TestCase):
         ufunc = build(statistics, None, "(n),(1),()->(n),(n),(),()")
         for length in lengths:
             given = rows(length, dtype)
-            padded, q = np.pad(given, [(0, 0), (0, max(lengths) - length)]), np.roll(np.linspace(0, 1, 9), length)
+            padded, q = np.pad(given, [(0, 0), (0, max(lengths) - length)]), np.roll(np.linspace(0, 1, 10), length)
             ordered, order, middle, picked = ufunc(padded, [length], q, schedule=schedule)
             with self.subTest(dtype=dtype, length=length), np.errstate(invalid="ignore"):
                 assert_array_equal(ordered[:, :length], np.sort(given))

@@ -3,7 +3,7 @@ from unittest import mock
 import numpy as np
 
 from gufunc.schedule.schedule import Kind
-from gufunc.transform import order_cpu, order_tasks
+from gufunc.transform import order_tasks
 from gufunc.transform.order_tasks import in_tasks
 from tests.schedule.planning import CPU, arranged
 from tests.transform.orders import ARGSORT, SELECT, SORT, OrderTest
@@ -19,7 +19,6 @@ def small(**numbers):
 
 
 class OrderInTasks(OrderTest):
-    @mock.patch.object(order_cpu, "_LONGEST_MERGED", 2**20)
     def test_buckets_may_be_empty_or_hold_everything(self):
         with small():
             self.check_expansion(shared, SORT, (0, 1, 19), ["u8"], room=33)
