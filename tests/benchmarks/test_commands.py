@@ -76,6 +76,11 @@ class Commands(unittest.TestCase):
         ):
             self.assertIn(title, output)
 
+    @cpu_only
+    def test_order_benchmark_times_each_pattern(self):
+        output = run_python("-m", "benchmarks.order", "ensemble_score", "--size", "small")
+        self.assertRegex(output, r"(?s)geometric mean of 1.*organ pipe.*ensemble_score( +\| +[\d.]+){5}")
+
     @cuda_only
     def test_gpu_benchmark_checks_a_workload_and_the_sweep(self):
         output = run_python("-m", "benchmarks.gpu", "pairwise_distances", "--size", "small")

@@ -194,6 +194,7 @@ ORDER = [
     *quantiles("np.{|nan}quantile(a, 0.3); np.percentile(a, [25, 50])"),
     *quantiles("np.quantile(a, {0.5|np.float32(0.2)}, method={'lower'|'higher'|'nearest'|'midpoint'})", "float32"),
     *quantiles("np.quantile(a, {i|[0, 1]|np.float32(0.2)}); np.percentile(a, {i * 30|np.float32(20)})", "int8 float32"),
+    *quantiles("np.quantile(m, [0.2, 0.7], {0|1|None}, keepdims={True|False})", "float32", skip=EMPTY),
     *quantiles("np.quantile(a, h); np.percentile(a, u)", "int8 float32", skip=EMPTY),
     *quantiles("np.{|nan}{quantile|percentile}(m, 0.4, axis=1, method='lower', keepdims=True)", "float32"),
 ]

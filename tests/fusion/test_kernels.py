@@ -51,7 +51,22 @@ def steps(n):
     return count
 
 
+@ufunc("(n)->(n)")
+def sorted_deviations(a, out):
+    out[:] = np.sort(np.abs(a - np.median(a)))
+
+
 class Kernels(unittest.TestCase):
+    @cpu_only
+    def test_each_copy_of_a_kernel_sorts_keys_of_its_own(self):
+        x = numbers(6, 40)
+        expected = x
+        for _ in range(2):
+            expected = np.sort(np.abs(expected - np.median(expected, axis=1, keepdims=True)))
+        prepared = gufunc.prepare(sorted_deviations(sorted_deviations(lazy(x))))
+        self.assertEqual(prepared.launches, 1)
+        assert_same(sorted_deviations(sorted_deviations(lazy(x))), expected)
+
     def test_kernels_on_the_same_rows_share_a_launch(self):
         x = numbers(6, 40)
         best, where = peak(running_sum(rises(lazy(x) * 2)) - 1)

@@ -22,7 +22,7 @@ from tests.transform.support import prepared
 
 # Modules of `gufunc/transform` that only supply pieces of code to the passes of others.
 PARTS = {"__init__", "bins", "box", "context", "memory", "place", "scan_shortcuts", "split", "streams", "team"}
-PARTS |= {"order_digits", "order_tiles"}
+PARTS |= {"order_bisect", "order_digits", "order_merge", "order_radix", "order_tiles", "writer"}
 MARKED_BY_LEGALISE = {"if_convert", "unnest", "reciprocal", "flatten"}
 
 AS_A_USER = """

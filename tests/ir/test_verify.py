@@ -57,6 +57,19 @@ class Types(Checks):
         body = loop(N, If(op("lt", load("k", COUNTER, INDEX), 0), (Exit("all"),)), store("a", COUNTER, op("sqrt", X)))
         verify(kernel(Block("all", (body,)), loop(N, counter=J)), Dialect.LOWERED)
 
+    def test_sorts_and_selections(self):
+        scratch = [buffer(name, np.dtype(name), N, Space.SCRATCH) for name in ("u4", "u8", "i8")]
+        verify(kernel(nodes.Sort("u4", N, "i8"), buffers=(A, K, *scratch)), Dialect.LOWERED)
+        for reason, statement in {
+            "keys are uint32 or uint64": nodes.Sort("i8", N),
+            "u8 holds uint64, not int64": nodes.Sort("u4", N, "u8"),
+            "u8 holds uint64, not uint32": nodes.Select("u4", N, N, "u8"),
+            "k is an operand": nodes.Sort("u4", N, "k"),
+            "a count or a rank is float32": nodes.Sort("u4", X),
+        }.items():
+            self.refuses(reason, kernel(statement, buffers=(A, K, *scratch)))
+        self.refuses("`Sort` has no place", program(nodes.Sort("k", N)), Dialect.CPU)
+
     def test_operations(self):
         for value in [
             Op("add", (X, const(1.0, F8)), F4),
