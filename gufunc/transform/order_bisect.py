@@ -7,7 +7,8 @@ import numpy as np
 from gufunc.ir.affine import ceil_div, minus, plus, times
 from gufunc.ir.nodes import INDEX, Expr, Op, Var
 from gufunc.ir.ops import cast, const, op
-from gufunc.transform.order_merge import greatest, signed
+from gufunc.transform.order_merge import signed
+from gufunc.transform.order_network import greatest
 from gufunc.transform.writer import Vector, Writer
 
 PADDING = 32  # keys: whole passes of LLVM's unrolled vector loops leave no scalar remainder

@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gufunc.ir.affine import Operand, minus, plus, times
-from gufunc.ir.nodes import INDEX, Const, Expr, Op, Var
+from gufunc.ir.nodes import INDEX, Expr, Op, Var
 from gufunc.ir.ops import cast, const, op
+from gufunc.transform.order_network import greatest
 from gufunc.transform.writer import Vector, Writer
 
 # Keys in a run, by their bytes. Counting is quadratic, and at about twice this a merge costs less: measured with AVX2.
@@ -21,17 +22,17 @@ _COMPARED = 8  # keys that they meet between a load and a store of those counts
 
 
 @dataclass(frozen=True)
-class Items:
+class Records:
     """Keys, and the positions that move with them if an order is wanted."""
 
     keys: Vector
     positions: Vector | None = None
 
-    def after(self, count: Operand) -> Items:
+    def after(self, count: Operand) -> Records:
         return replace(self, keys=self.keys.after(count), positions=self.positions and self.positions.after(count))
 
-    def store(self, code: Writer, index: Expr, key: Expr, source: Items, origin: Expr) -> None:
-        """`key` is that of the item at `origin` in `source`."""
+    def store(self, code: Writer, index: Expr, key: Expr, source: Records, origin: Expr) -> None:
+        """`key` is that of the record at `origin` in `source`."""
         code.set(self.keys[index], key)
         if self.positions and source.positions:
             code.set(self.positions[index], source.positions[origin])
@@ -47,14 +48,10 @@ def flipped(key: Expr) -> Expr:
     return op("bitxor", Op("bitcast", (key,), other), const(np.iinfo(signed(other)).min, other))
 
 
-def greatest(dtype: np.dtype) -> Const:
-    return Const(int(np.iinfo(dtype).max), dtype)
-
-
-def sort_run(code: Writer, source: Items, target: Items, count: Expr) -> None:
+def sort_run(code: Writer, source: Records, target: Records, count: Expr) -> None:
     """For at most LONGEST_RUN keys. The target may be the source."""
     word, room = signed(source.keys.dtype), LONGEST_RUN[source.keys.dtype.itemsize]
-    own = Items(code.new_vector("own", word, room), source.positions and code.new_vector("own", INDEX, room))
+    own = Records(code.new_vector("own", word, room), source.positions and code.new_vector("own", INDEX, room))
     below, ties = code.new_vector("below", word, room), code.new_vector("ties", word, room)
     with code.loop("i", 0, room) as i:
         code.set(own.keys[i], greatest(word))
@@ -76,24 +73,24 @@ def sort_run(code: Writer, source: Items, target: Items, count: Expr) -> None:
         target.store(code, place, flipped(own.keys[i]), own, i)
 
 
-def merge_sort(code: Writer, items: Items, count: Expr, spare: Expr) -> None:
+def merge_sort(code: Writer, records: Records, count: Expr, spare: Expr) -> None:
     """In place, with as much room again at a distance of `spare`.
 
     On each level the keys lie in `2 ** level` runs, whose lengths differ by at most one.
     """
     level = code.let("level", 0)
     with code.repeat():
-        code.leave_if(op("le", count, op("shl", LONGEST_RUN[items.keys.dtype.itemsize], level)))
+        code.leave_if(op("le", count, op("shl", LONGEST_RUN[records.keys.dtype.itemsize], level)))
         code.set(level, plus(level, 1))
     side = code.let("side", times(op("bitand", level, 1), spare))  # so that the last merge ends where the keys began
     with code.loop("run", 0, op("shl", 1, level)) as run:
         start, stop = (_boundary(code, count, level, plus(run, k)) for k in range(2))
-        sort_run(code, items.after(start), items.after(plus(side, start)), minus(stop, start))
+        sort_run(code, records.after(start), records.after(plus(side, start)), minus(stop, start))
     with code.repeat():
         code.leave_if(op("eq", level, 0))
         with code.loop("run", 0, op("shl", 1, level), 2) as run:
             start, middle, stop = (_boundary(code, count, level, plus(run, k)) for k in range(3))
-            _merge(code, items.after(side), items.after(minus(spare, side)), start, middle, stop)
+            _merge(code, records.after(side), records.after(minus(spare, side)), start, middle, stop)
         code.set(side, minus(spare, side))
         code.set(level, minus(level, 1))
 
@@ -105,7 +102,7 @@ def _boundary(code: Writer, count: Expr, level: Var, run: Expr) -> Var:
     return code.let("boundary", plus(times(run, whole), op("shr", times(run, rest), level)))
 
 
-def _merge(code: Writer, source: Items, target: Items, start: Var, middle: Var, stop: Var) -> None:
+def _merge(code: Writer, source: Records, target: Records, start: Var, middle: Var, stop: Var) -> None:
     """Each end takes as many keys as the shorter run has, and so needs no test for the end of a run."""
     left, right = code.let("left", start), code.let("right", middle)
     last_left, last_right = code.let("left", minus(middle, 1)), code.let("right", minus(stop, 1))

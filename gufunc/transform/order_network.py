@@ -1,4 +1,4 @@
-"""Sorting networks in one CUDA thread's registers, and the expansion of a short sort or selection by one."""
+"""Sorting networks in one thread's registers, and the expansion of a short sort or selection by one."""
 
 from __future__ import annotations
 
@@ -175,20 +175,21 @@ def in_networks(body: Body, memory: Memory) -> Body:
             return (statement,)
         length = most_keys(statement, memory)
         is_fixed = largest(statement.count, memory.facts) == length and not walk.variables(statement.count) & changing
-        return _network(statement, length, memory) if is_fixed else _shortest_network(statement, length, memory)
+        return network(statement, length, memory) if is_fixed else _shortest_network(statement, length, memory)
 
     return walk.rewrite_statements(body, expanded)
 
 
 def _shortest_network(ordering: Ordering, length: int, memory: Memory) -> Body:
     """For a count that may be far below its bound, as that of a moving window is."""
-    whole, half = _network(ordering, length, memory), power_of_two(length) // 2
+    whole, half = network(ordering, length, memory), power_of_two(length) // 2
     if half < _SHORTEST_NETWORK:
         return whole
     return (If(op("gt", ordering.count, half), whole, _shortest_network(ordering, half, memory)),)
 
 
-def _network(ordering: Ordering, length: int, memory: Memory) -> Body:
+def network(ordering: Ordering, length: int, memory: Memory) -> Body:
+    """For a count of at most `length`."""
     items, count = Items(ordering, memory), memory.fresh("count")
     held = Registers(items, length)
 

@@ -9,7 +9,7 @@ import numpy as np
 from gufunc.ir.affine import minus, plus, times
 from gufunc.ir.nodes import INDEX, Expr, Var
 from gufunc.ir.ops import cast, const, op
-from gufunc.transform.order_merge import Items, merge_sort
+from gufunc.transform.order_merge import Records, merge_sort
 from gufunc.transform.writer import Vector, Writer
 
 MOST_KEYS = 2**31 - 1  # so that a count, and a position, fit in 32 bits
@@ -21,31 +21,31 @@ _COUNT = np.dtype(np.uint32)
 Prefix = Callable[[Expr], Expr]  # the 32 bits of a key that it is sorted by, as an int64
 
 
-def radix_sort(code: Writer, items: Items, count: Expr, spare: Expr) -> None:
+def radix_sort(code: Writer, records: Records, count: Expr, spare: Expr) -> None:
     """In place, with as much room again at a distance of `spare`. If there are positions, only they end in order."""
-    if items.keys.dtype.itemsize == 8:
-        return _sort_wide(code, items, count, spare)
+    if records.keys.dtype.itemsize == 8:
+        return _sort_wide(code, records, count, spare)
     with code.when(op("le", count, LONGEST_MERGED)):
-        merge_sort(code, items, count, spare)
+        merge_sort(code, records, count, spare)
     with code.otherwise():
-        if items.positions:
-            _sort_packed(code, items.keys, items.positions, count, spare)
+        if records.positions:
+            _sort_packed(code, records.keys, records.positions, count, spare)
         else:
-            _sort_by(code, items, count, spare, lambda key: cast(key, INDEX))
+            _sort_by(code, records, count, spare, lambda key: cast(key, INDEX))
 
 
 def _sort_packed(code: Writer, keys: Vector, positions: Vector, count: Expr, spare: Expr) -> None:
     """Each position takes its key along in its upper half, so that a pass moves one word."""
     with code.loop("i", 0, count) as i:
         code.set(positions[i], op("bitor", positions[i], op("shl", cast(keys[i], INDEX), 32)))
-    _sort_by(code, Items(positions), count, spare, lambda packed: op("shr", packed, 32))
+    _sort_by(code, Records(positions), count, spare, lambda packed: op("shr", packed, 32))
     with code.loop("i", 0, count) as i:
         code.set(positions[i], op("bitand", positions[i], MOST_KEYS))
 
 
-def _sort_wide(code: Writer, items: Items, count: Expr, spare: Expr) -> None:
+def _sort_wide(code: Writer, records: Records, count: Expr, spare: Expr) -> None:
     """Sorts by the leading bits of the keys' range, and merges each group that those leave out of order."""
-    keys, is_long = items.keys, op("gt", count, LONGEST_MERGED)
+    keys, is_long = records.keys, op("gt", count, LONGEST_MERGED)
     least, shift = code.let("least", keys[0]), code.let("shift", const(0, keys.dtype))
 
     def prefix(key: Expr) -> Expr:
@@ -53,13 +53,13 @@ def _sort_wide(code: Writer, items: Items, count: Expr, spare: Expr) -> None:
 
     with code.when(is_long):
         _scale(code, keys, count, least, shift)
-        _sort_by(code, items, count, spare, prefix)
+        _sort_by(code, records, count, spare, prefix)
     start, stop = code.let("start", 0), code.let("stop", op("select", is_long, 0, count))
     with code.repeat():
         with code.when(is_long):
             _next_group(code, keys, count, prefix, start, stop)
         code.leave_if(op("ge", start, count))
-        merge_sort(code, items.after(start), minus(stop, start), spare)
+        merge_sort(code, records.after(start), minus(stop, start), spare)
         code.set(start, stop)
 
 
@@ -90,11 +90,11 @@ def _next_group(code: Writer, keys: Vector, count: Expr, prefix: Prefix, start: 
             code.set(stop, plus(stop, 1))
 
 
-def _sort_by(code: Writer, items: Items, count: Expr, spare: Expr, prefix: Prefix) -> None:
+def _sort_by(code: Writer, records: Records, count: Expr, spare: Expr, prefix: Prefix) -> None:
     """It skips a digit that all the keys share."""
-    starts, side = _starts(code, items.keys, count, prefix), code.let("side", 0)
+    starts, side = _starts(code, records.keys, count, prefix), code.let("side", 0)
     with code.loop("digit", 0, _DIGITS, unroll=True) as digit:
-        source, target = items.after(side), items.after(minus(spare, side))
+        source, target = records.after(side), records.after(minus(spare, side))
         first = starts.after(code.let("first", _slot(prefix(source.keys[0]), digit)))
         with code.when(op("lt", cast(op("sub", first[_DIGITS], first[0]), INDEX), count)):
             with code.loop("i", 0, count) as i:
@@ -105,7 +105,7 @@ def _sort_by(code: Writer, items: Items, count: Expr, spare: Expr, prefix: Prefi
                 target.store(code, cast(place, INDEX), key, source, i)
             code.set(side, minus(spare, side))
     with code.when(op("ne", side, 0)), code.loop("i", 0, count) as i:
-        items.store(code, i, items.after(spare).keys[i], items.after(spare), i)
+        records.store(code, i, records.after(spare).keys[i], records.after(spare), i)
 
 
 def _starts(code: Writer, keys: Vector, count: Expr, prefix: Prefix) -> Vector:

@@ -15,8 +15,9 @@ from gufunc.ir.nodes import INDEX, Body, Expr, If, Ordering, Select, Sort, Space
 from gufunc.ir.ops import TRUE, all_of, cast, const, op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.memory import Memory
-from gufunc.transform.order_cpu import make_room, most_keys, sort_items
-from gufunc.transform.order_merge import Items, greatest
+from gufunc.transform.order_cpu import make_room, sort_records
+from gufunc.transform.order_merge import Records
+from gufunc.transform.order_network import greatest, most_keys
 from gufunc.transform.order_serial import expand
 from gufunc.transform.writer import Vector, Writer
 
@@ -157,8 +158,8 @@ def _sample_sort(code: Writer, sort: Sort) -> None:
     memory, count = code.memory, sort.count
     most, (capacity,) = most_keys(sort, memory), memory.buffers[sort.keys].shape
     make_room(sort, memory)
-    items = Items(code.vector(sort.keys), code.vector(sort.order) if sort.order else None)
-    dealt, splitters = items.after(count), _splitters(code, items.keys, count)
+    records = Records(code.vector(sort.keys), code.vector(sort.order) if sort.order else None)
+    dealt, splitters = records.after(count), _splitters(code, records.keys, count)
     buckets = code.new_vector("buckets", np.dtype(np.uint8), capacity, Space.SCRATCH)
     starts = code.new_vector("starts", INDEX, _BUCKETS * _PARTS + 1, Space.SCRATCH)  # of each part's share of a bucket
     own = code.new_vector("own", INDEX, _BUCKETS)
@@ -168,7 +169,7 @@ def _sample_sort(code: Writer, sort: Sort) -> None:
         with code.loop("bucket", 0, _BUCKETS) as bucket:
             code.set(own[bucket], 0)
         with code.loop("i", start, stop) as i:
-            code.set(buckets[i], cast(_bucket_of(code, items.keys[i], splitters), buckets.dtype))
+            code.set(buckets[i], cast(_bucket_of(code, records.keys[i], splitters), buckets.dtype))
         with code.loop("i", start, stop) as i:
             code.set(own[cast(buckets[i], INDEX)], plus(own[cast(buckets[i], INDEX)], 1))
         with code.loop("bucket", 0, _BUCKETS) as bucket:
@@ -185,7 +186,7 @@ def _sample_sort(code: Writer, sort: Sort) -> None:
             cursor = own[code.let("bucket", cast(buckets[i], INDEX))]
             place = code.let("place", cursor)
             code.set(cursor, plus(place, 1))
-            code.set(dealt.keys[place], items.keys[i])
+            code.set(dealt.keys[place], records.keys[i])
             if dealt.positions:
                 code.set(dealt.positions[place], i)
 
@@ -193,11 +194,11 @@ def _sample_sort(code: Writer, sort: Sort) -> None:
         start, stop = (code.let("boundary", starts[times(plus(bucket, k), _PARTS)]) for k in range(2))
         is_sorted = code.let("is_sorted", TRUE)
         with code.loop("i", start, stop) as i:
-            items.store(code, i, dealt.keys[i], dealt, i)
+            records.store(code, i, dealt.keys[i], dealt, i)
         with code.loop("i", plus(start, 1), stop) as i:
-            code.set(is_sorted, op("bitand", is_sorted, op("le", items.keys[minus(i, 1)], items.keys[i])))
+            code.set(is_sorted, op("bitand", is_sorted, op("le", records.keys[minus(i, 1)], records.keys[i])))
         with code.when(op("not", is_sorted)):
-            sort_items(code, items.after(start), minus(stop, start), count, most)
+            sort_records(code, records.after(start), minus(stop, start), count, most)
 
 
 def _bucket_of(code: Writer, key: Expr, splitters: Vector) -> Var:

@@ -63,9 +63,9 @@ class Kernels(unittest.TestCase):
         expected = x
         for _ in range(2):
             expected = np.sort(np.abs(expected - np.median(expected, axis=1, keepdims=True)))
-        prepared = gufunc.prepare(sorted_deviations(sorted_deviations(lazy(x))))
-        self.assertEqual(prepared.launches, 1)
-        assert_same(sorted_deviations(sorted_deviations(lazy(x))), expected)
+        result = sorted_deviations(sorted_deviations(lazy(x)))
+        self.assertEqual(gufunc.prepare(result).launches, 1)
+        assert_same(result, expected)
 
     def test_kernels_on_the_same_rows_share_a_launch(self):
         x = numbers(6, 40)

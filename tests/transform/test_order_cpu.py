@@ -1,6 +1,7 @@
 import numpy as np
 
 from gufunc.ir import walk
+from gufunc.ir.nodes import While
 from gufunc.schedule.schedule import Kind
 from gufunc.transform.order_cpu import expand_for_cpu
 from tests.schedule.planning import CPU, arranged
@@ -14,14 +15,17 @@ def median(a, out):
 class OrderOnTheCpu(OrderTest):
     def test_a_count_may_be_far_below_the_capacity(self):
         for statement in SORT, ARGSORT, SELECT:
-            self.check_expansion(expand_for_cpu, statement, (0, 1, 4, 5, 9), ["u4"], room=300)
+            self.check_expansion(expand_for_cpu, statement, (0, 1, 9), ["u4"], room=300)
+
+    def test_a_network_takes_the_fewest_keys(self):
+        for statement in SORT, ARGSORT, SELECT:
+            self.check_expansion(expand_for_cpu, statement, (0, 1, 3), ["u4"])
+            self.check_expansion(expand_for_cpu, statement, (7, 8, 9), ["u8"])
 
     def test_a_row_that_selects_runs_alone_in_vectors(self):
         self.assertEqual(arranged(median, "n -> -", machine=CPU).schedule.kind, Kind.VECTORS)
 
-    def test_a_short_row_gets_no_code_for_long_ones(self):
-        def size(n):
+    def test_only_a_long_row_gets_the_loop_that_bisects(self):
+        for n, bisects in (64, False), (65, True):
             (launch,) = arranged(median, "n -> -", machine=CPU, n=n).program.launches
-            return len(list(walk.statements(launch.body)))
-
-        self.assertLess(size(64), size(65))
+            self.assertEqual(any(isinstance(each, While) for each in walk.statements(launch.body)), bisects)
