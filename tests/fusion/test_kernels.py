@@ -65,7 +65,7 @@ class Kernels(unittest.TestCase):
             expected = np.sort(np.abs(expected - np.median(expected, axis=1, keepdims=True)))
         result = sorted_deviations(sorted_deviations(lazy(x)))
         self.assertEqual(gufunc.prepare(result).launches, 1)
-        assert_same(result, expected)
+        assert_same(result.compute(), expected)
 
     def test_kernels_on_the_same_rows_share_a_launch(self):
         x = numbers(6, 40)
