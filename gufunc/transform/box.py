@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from gufunc.ir import walk
 from gufunc.ir.affine import Polynomial, minus, plus, polynomial, times
-from gufunc.ir.nodes import Body, Buffer, Copy, Expr, For, If, Load, Space, Stmt, Var
-from gufunc.ir.ops import TRUE, all_of, const, op
+from gufunc.ir.nodes import INDEX, Assign, Body, Buffer, Copy, Expr, For, If, Load, Space, Stmt, Var
+from gufunc.ir.ops import TRUE, all_of, cast, const, op
 from gufunc.transform.bind import ROWS, TOP
 from gufunc.transform.memory import WARP, WIDEST, Addressing, Memory, dense_strides, put, unrolled
 from gufunc.transform.streams import MOST_ELEMENTS
 from gufunc.transform.team import Team
 
 _TEAM = Team(WARP)
+_STEPS_IN_FLIGHT = 16  # each keeps a value and its row in registers
+_WORD = np.dtype(np.uint32)
+_FRACTION_BITS = 20  # of a reciprocal that divides any number below 32 * 64 exactly by any length up to 64
 
 
 @dataclass(frozen=True)
@@ -129,3 +135,51 @@ class Box:
         divisible = (*view.strides[:-1], self.buffer.shape[-1], const(self.shape[-1]), corner)
         wide = view.aligned and view.strides[-1] == const(1)
         return width if wide and all(self.memory.facts.multiple(value) % width == 0 for value in divisible) else 1
+
+
+class EndToEnd(Box):
+    """Whole vectors of a length that the class leaves open. Lanes copy them as one sequence, with no gaps.
+
+    Steps that each began at a row would ask twice for the sectors that two of them share.
+    """
+
+    def fetch(self, corner: Expr | None = None) -> Body:
+        registers = self.memory.allocate(self.buffer.name, self.buffer.dtype, Space.PRIVATE, _STEPS_IN_FLIGHT)
+        return self._in_batches(
+            lambda step, element, _: put(self.memory.element(registers, step), element),
+            lambda step, _, staged: put(staged, self.memory.element(registers, step)),
+        )
+
+    def flush(self, corner: Expr = const(0), span: tuple[Expr, Expr] | None = None) -> Body:
+        return self._in_batches(lambda _, element, staged: put(element, staged))
+
+    def _in_batches(self, *moves: Callable[[Expr, Load, Load], Stmt]) -> Body:
+        """Makes each of `moves` for all the steps of a batch, given the step and its element in both places.
+
+        An element lies as far on as its number says, and further by the gaps that follow the rows before it.
+        """
+        memory, (length,) = self.memory, self.buffer.shape
+        first, step, left, row, padding = map(memory.fresh, ("first", "step", "left", "row", "padding"))
+        reciprocal, scaled = memory.fresh("reciprocal", _WORD), memory.fresh("scaled", _WORD)
+        number, total = plus(first, _TEAM.lane, times(step, WARP)), times(op("min", minus(ROWS, TOP), WARP), length)
+        fraction = op("add", scaled, op("mul", cast(times(step, WARP), _WORD), reciprocal))
+        find_row = Assign(row, cast(op("shr", fraction, const(_FRACTION_BITS, _WORD)), INDEX))
+        staged = memory.element(self.shared, 0, plus(number, times(row, padding)))
+
+        def batch(gap: Expr) -> Body:
+            element = memory.element(self.rows, 0, plus(number, times(row, gap)))
+            steps = (If(op("lt", times(step, WARP), left), (find_row, move(step, element, staged))) for move in moves)
+            return tuple(unrolled(step, _STEPS_IN_FLIGHT, (each,)) for each in steps)
+
+        gap = minus(memory.views[self.rows].strides[0], length)
+        each = (
+            Assign(left, minus(total, plus(first, _TEAM.lane))),
+            Assign(scaled, op("mul", cast(plus(first, _TEAM.lane), _WORD), reciprocal)),
+            If(op("eq", gap, 0), batch(const(0)), batch(gap)),
+        )
+        quotient = op("floordiv", const(2**_FRACTION_BITS, _WORD), cast(length, _WORD))
+        return (
+            Assign(reciprocal, op("add", quotient, const(1, _WORD))),
+            Assign(padding, minus(memory.views[self.shared].strides[0], length)),
+            For(first, const(0), total, each, const(_STEPS_IN_FLIGHT * WARP)),
+        )

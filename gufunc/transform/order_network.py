@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gufunc.ir.nodes import BOOL, INDEX, Assign, Body, Const, Expr, For, If, Loa
 from gufunc.ir.ops import cast, const, op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.memory import Memory, assign, put, unrolled
+from gufunc.transform.simplify import reduced
 
 _REGISTER_BYTES = 256  # for a thread's items: half of the 128 registers that it may use
 _SHORTEST_NETWORK = 8  # of those that a count from the data chooses between
@@ -174,6 +176,9 @@ def in_networks(body: Body, memory: Memory) -> Body:
         if not isinstance(statement, Ordering) or not fits_registers(statement, memory):
             return (statement,)
         length = most_keys(statement, memory)
+        for name in walk.ordered(statement) if isinstance(statement, Sort) else ():  # so that padding may be stored too
+            buffer = memory.buffers[name]
+            memory.declare(replace(buffer, shape=(reduced(op("max", buffer.shape[0], length), memory.facts),)))
         is_fixed = largest(statement.count, memory.facts) == length and not walk.variables(statement.count) & changing
         return network(statement, length, memory) if is_fixed else _shortest_network(statement, length, memory)
 
@@ -196,10 +201,11 @@ def network(ordering: Ordering, length: int, memory: Memory) -> Body:
     def fetch(j: Expr) -> Body:
         return (If(op("lt", j, count), held.set(j, items.unsorted(j)), held.set(j, items.padding)),)
 
-    def flush(j: Expr) -> Body:
-        return (If(op("lt", j, count), items.result(j, held.at(j))),)
-
-    results = _picked(ordering, count, held) if isinstance(ordering, Select) else (held.each(flush),)
+    results = (
+        _picked(ordering, count, held)
+        if isinstance(ordering, Select)
+        else (held.each(lambda j: items.result(j, held.at(j))),)
+    )
     return Assign(count, ordering.count), held.each(fetch), *held.sort(), *results
 
 

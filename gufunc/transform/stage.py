@@ -14,10 +14,10 @@ from gufunc.ir.nodes import BOOL, Assign, Body, Break, Buffer, Copy, Expr, For, 
 from gufunc.ir.ops import FALSE, const, op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.bind import LIVE
-from gufunc.transform.box import Box
+from gufunc.transform.box import Box, EndToEnd
 from gufunc.transform.cut import guarded, lifted, outside_loops
 from gufunc.transform.memory import WARP, WIDEST, Memory
-from gufunc.transform.streams import Stream, streams
+from gufunc.transform.streams import MOST_ELEMENTS, Stream, streams
 from gufunc.transform.team import Team
 
 _COLUMNS = 32  # of a tile: fewer would split sectors between tiles
@@ -91,9 +91,10 @@ class _Stager:
         if not 1 < count <= LONGEST_WHOLE or not mostly_used or size > self.room // 2:
             return None
         self.room -= size + WIDEST
-        return Box(
-            buffer, shape, self.memory.allocate(buffer.name, buffer.dtype, Space.SHARED, WARP, count | 1), self.memory
-        )
+        shared = self.memory.allocate(buffer.name, buffer.dtype, Space.SHARED, WARP, count | 1)
+        is_open = len(shape) == 1 and buffer.shape != (const(count),)
+        is_ragged = is_open and count >= WARP and self.memory.facts.multiple(buffer.shape[0]) % MOST_ELEMENTS
+        return (EndToEnd if is_ragged else Box)(buffer, shape, shared, self.memory)
 
     def columns(self, loop: For, body: Body) -> list[tuple[Stream, str]]:
         """The streams of a loop that runs alike in every row, each with a tile."""

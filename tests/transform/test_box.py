@@ -4,7 +4,7 @@ from gufunc.ir import walk
 from gufunc.ir.nodes import Copy, If, Space
 from gufunc.ir.ops import const
 from gufunc.transform.bind import LIVE
-from gufunc.transform.box import Box
+from gufunc.transform.box import Box, EndToEnd
 from gufunc.transform.team import Team
 from tests.transform.support import PassTest, prepared
 
@@ -23,12 +23,12 @@ def doubled(a):
 
 
 class Boxes(PassTest):
-    def widths(self, kernel, layout, shape, rows=3, **sizes):
+    def widths(self, kernel, layout, shape, rows=3, kind=Box, **sizes):
         """Runs the kernel on a box of `a`, and returns the widths of the wide copies."""
         row = prepared(kernel, layout, rows=rows, **sizes)
         WARP.declare_ranges(row.memory)
         a = row.buffers["a"]
-        box = Box(a, shape, row.memory.allocate("tile", a.dtype, Space.SHARED, 32, 17), row.memory)
+        box = kind(a, shape, row.memory.allocate("tile", a.dtype, Space.SHARED, 32, 17), row.memory)
         work = If(LIVE, box.redirect(row.body, const(0)))
         body = *box.fetch(), *WARP.barrier(), work, *WARP.barrier(), *box.flush()
         self.check_launches(row, [row.builder.warps(body, 2**15)])
@@ -42,3 +42,6 @@ class Boxes(PassTest):
 
     def test_a_matrix_keeps_its_shape(self):
         self.assertEqual(self.widths(transposed, "nn ->", (3, 3), n=3), [])
+
+    def test_rows_that_move_end_to_end_also_in_a_last_warp_that_is_not_full(self):
+        self.assertEqual(self.widths(doubled, "n ->", (16,), rows=34, kind=EndToEnd, n=13), [])
