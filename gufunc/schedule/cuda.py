@@ -210,7 +210,9 @@ class CudaChooser(Chooser):
         while lanes > WARP and lanes * shared.waiting > alone:
             lanes //= 2  # more would only wait
         cost = self.estimator.shared(lanes).cost
-        if self._time(cost, lanes) < (_LANES_ADVANTAGE if stageable else 1) * self._time(self._in_order_cost(), 1):
+        crowded = self._most_lanes < WARP  # private bins fill the shared memory
+        advantage = _LANES_ADVANTAGE if stageable and not crowded else 1
+        if self._time(cost, lanes) < advantage * self._time(self._in_order_cost(), 1):
             yield self._team(lanes)
 
     def _for_orderings(self, span: int) -> Iterator[Schedule]:
@@ -281,7 +283,9 @@ class CudaChooser(Chooser):
     def _gains_from_chunks(self, schedule: Schedule) -> bool:
         """Whether the outermost parallel loops are long, and most of the work."""
         loops = [loop for loop in outside_loops(self.kernel.body) if loop.counter in self._estimate(schedule).depths]
-        return self.is_most_work(loops) and self._outermost_trips(schedule) >= 2 * schedule.lanes
+        rounds = self._outermost_trips(schedule) / schedule.lanes
+        bins = self._bins(schedule.lanes) if schedule.lanes > 1 else 0  # which every chunk clears and merges
+        return self.is_most_work(loops) and rounds >= max(2, bins)
 
     def _chunks(self, schedule: Schedule) -> int:
         if count := self._rules.chunks(schedule):
