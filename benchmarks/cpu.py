@@ -7,6 +7,8 @@ scaling    time and extra memory at ten times the size (the memory is read from 
 compiles   one kernel on many shapes with an empty cache, and a kernel at ten times the length
 random     the Monte Carlo example, with a seed for each row
 spectra    a power spectrum of each row, beside NumPy
+functions  exp, log and the other vectorised functions, in a row sum and in loops that stay scalar
+jitted     a numba.njit loop that calls a gufunc, or reduce, on each short row
 
 Everyday workloads are timed beside Numba alone, and only in the first part.
 """
@@ -30,14 +32,14 @@ import numba
 import numpy as np
 
 import gufunc
-from benchmarks import compiles, monte_carlo, peers, report, spectra, suites
+from benchmarks import compiles, mathematics, monte_carlo, peers, report, spectra, suites
 from benchmarks.suites import named
 from benchmarks.workloads import Args, Shape, Workload
 
 ROUNDS = {"full": 7, "small": 2}
 WARM_STARTS = {"full": 3, "small": 1}
 NUMBA = ["numba cpu", "numba parallel"]
-PARTS = ("workloads", "call", "start", "scaling", "compiles", "random", "spectra")
+PARTS = ("workloads", "call", "start", "scaling", "compiles", "random", "spectra", "functions", "jitted")
 
 # Imports count, since gufunc defers Numba's until the first call.
 FIRST_CALL = """
@@ -176,6 +178,10 @@ def main() -> int:
         right &= monte_carlo.measure(options.size, functools.partial(best_seconds, rounds=ROUNDS[options.size]))
     if "spectra" in parts:
         right &= spectra.measure(options.size, functools.partial(best_seconds, rounds=ROUNDS[options.size]))
+    if "functions" in parts and (options.part or not options.workloads):
+        mathematics.time_functions(best_seconds, options.size)
+    if "jitted" in parts and (options.part or not options.workloads):
+        mathematics.time_jitted_calls(best_seconds, options.size)
     return 0 if right else 1
 
 

@@ -1,4 +1,4 @@
-"""The parts of `benchmarks.cpu` that time single operations and calls, on data that fits in the caches."""
+"""The parts of `benchmarks.cpu` that time elementary functions and jitted calls, on data that fits in the caches."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ import numpy as np
 
 import gufunc
 from benchmarks import report
+from benchmarks.suites import named
 
 Timer = Callable[[Mapping[str, Callable[[], Any]], int], dict[str, float]]
 
 FUNCTIONS = {"full": "exp log log1p expm1 sin cos tanh erf".split(), "small": ["log"]}
 DTYPES = {"full": ["float32", "float64"], "small": ["float32"]}
 ROUNDS = {"full": 20, "small": 2}
+JITTED_ROWS = {"full": 20_000, "small": 100}
 SHAPE = (16, 1024)  # so little work that gufunc keeps it on one thread
 
 
@@ -68,3 +70,32 @@ def time_functions(best: Timer, size: str) -> None:
             rows.append([f"{name}, {dtype}", vector["gufunc"], vector["numba"], *ratios])
     header = ["row sum (ns an element)", "gufunc", "numba", "numba / gufunc", "if strict", "in a serial chain"]
     report.print_table(header, rows)
+
+
+def time_jitted_calls(best: Timer, size: str) -> None:
+    """A `numba.njit` loop that calls a ufunc on each row of 8."""
+    x = np.random.default_rng(0).normal(size=(JITTED_ROWS[size], 8))
+    times: report.Times = {}
+    for library in gufunc, numba:
+        row_sum = library.guvectorize(["void(f8[:], f8[:])"], "(n)->()", target="cpu")(named("row_sum").kernel)
+        add = library.vectorize(["f8(f8, f8)"], identity=0, target="cpu")(lambda p, q: p + q)
+        for name, loop in jitted_loops(row_sum, add).items():
+            call = functools.partial(loop, x, out := np.zeros(len(x)))
+            call()
+            np.testing.assert_allclose(out, x.sum(-1), atol=1e-12)
+            times.setdefault(name, {}).update(best({library.__name__: call}, ROUNDS[size]))
+    report.print_times("jitted loop (ms)", times, 1e3, {"gufunc / numba": report.ratios(times, ["gufunc"], "numba")})
+
+
+def jitted_loops(row_sum: Any, add: Any) -> dict[str, Callable[..., None]]:
+    @numba.njit
+    def calls(x, out):
+        for i in range(len(x)):
+            row_sum(x[i], out[i : i + 1])
+
+    @numba.njit
+    def reductions(x, out):
+        for i in range(len(x)):
+            out[i] = add.reduce(x[i])
+
+    return {"a gufunc on each row": calls, "reduce on each row": reductions}

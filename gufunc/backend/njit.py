@@ -1,13 +1,13 @@
-"""Lets `numba.njit` code call a ufunc.
+"""Lets `numba.njit` code call a ufunc, and its `reduce`.
 
-An element-wise ufunc on numbers is compiled into its caller. Any other call takes the GIL for a moment and goes
-through the ufunc itself, so it broadcasts, raises and runs as it does from Python.
+An element-wise ufunc on numbers is compiled into its caller, and so is a small call on arrays that are in order. Any
+other call takes the GIL for a moment and goes through the ufunc itself, so it copies, raises and runs as from Python.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -15,17 +15,42 @@ import numpy as np
 from numba import types
 from numba.core import errors
 from numba.core.registry import cpu_target
-from numba.extending import overload
+from numba.extending import overload, overload_method
 from numba.np.numpy_support import as_dtype
 
 from gufunc.backend import opaque
-
-WEAK = (types.int64, types.float64, types.complex128)  # Numba's types for Python's own numbers
+from gufunc.backend.njit_calls import Source, either, through_python
+from gufunc.backend.njit_native import native_call
+from gufunc.backend.njit_operands import WEAK, example, given_kinds, loop_depth, operands_of, result_type
+from gufunc.backend.njit_reduce import REDUCE_ARGUMENTS, REDUCE_PARAMETERS, reduction
 
 
 @functools.cache
 def type_of(ufunc: Any) -> types.Type:
-    return _Caller(ufunc).numba_type()
+    """The overloads are inlined, so that the intrinsics in them are part of the caller: see `njit_calls`."""
+    caller, typing = _Caller(ufunc), cpu_target.typing_context
+    stub = Source(["raise NotImplementedError"], {}).function(caller.parameters)
+    overload(stub, inline="always")(_overloader(caller.parameters, caller.arguments, caller.source))
+    typing.refresh()
+    kind = typing.resolve_value_type(stub)
+    reduce = _overloader(REDUCE_PARAMETERS, REDUCE_ARGUMENTS, functools.partial(reduction, ufunc))
+    overload_method(kind, "reduce", inline="always")(reduce)
+    typing.refresh()
+    return kind
+
+
+def _overloader(parameters: str, arguments: str, write: Callable[[list[Any]], Source]) -> Any:
+    """What `overload` takes: a function from the types of a call to its implementation."""
+
+    @functools.cache  # Numba asks again for each spelling of the same types
+    def implement(*kinds: Any) -> Any:
+        try:
+            return write(list(kinds)).function(parameters)
+        except (TypeError, ValueError) as error:
+            raise errors.TypingError(str(error)) from None
+
+    names = {"implement": implement, "given_kinds": given_kinds}
+    return Source([f"return implement(*given_kinds([{arguments}]))"], names).function(parameters)
 
 
 class _Caller:
@@ -33,33 +58,14 @@ class _Caller:
         self.ufunc = ufunc
         self.inputs = [f"a{k}" for k in range(ufunc.nin)]
         self.outputs = ["out"] if ufunc.nout == 1 else [f"out{k}" for k in range(ufunc.nout)]
+        self.parameters = ", ".join([*self.inputs, *(f"{name}=None" for name in self.outputs)])
+        self.arguments = ", ".join(self.inputs + self.outputs)
 
-    def numba_type(self) -> types.Type:
-        stub = self._function("raise NotImplementedError")
-        overload(stub)(self._function(f"return implement({self._names})", implement=self._implement))
-        cpu_target.typing_context.refresh()
-        return cpu_target.typing_context.resolve_value_type(stub)
+    def source(self, kinds: list[Any]) -> Source:
+        routine = self.ufunc._routine_for(*map(example, kinds))
+        return self._inline(kinds, routine) or self._on_arrays(kinds, routine)
 
-    @property
-    def _names(self) -> str:
-        return ", ".join(self.inputs + self.outputs)
-
-    def _function(self, *lines: str, **names: Any) -> Any:
-        """Numba wants the parameters spelled out."""
-        parameters = ", ".join([*self.inputs, *(f"{name}=None" for name in self.outputs)])
-        exec(f"def call({parameters}):\n    " + "\n    ".join(lines), names)
-        return names["call"]
-
-    def _implement(self, *given: Any) -> Any:
-        kinds = [None if each is None or isinstance(each, types.NoneType | types.Omitted) else each for each in given]
-        kinds = [None if kind is None else types.unliteral(kind) for kind in kinds]
-        try:
-            routine = self.ufunc._routine_for(*map(_example, kinds))
-        except (TypeError, ValueError) as error:
-            raise errors.TypingError(str(error)) from None
-        return self._inline(kinds, routine) or self._through_python(kinds, routine.dtypes)
-
-    def _inline(self, kinds: list[Any], routine: Any) -> Any:
+    def _inline(self, kinds: list[Any], routine: Any) -> Source | None:
         nin, options = self.ufunc.nin, routine.options
         on_numbers = all(isinstance(kind, types.Number | types.Boolean) for kind in kinds[:nin])
         if self.ufunc.signature is not None or not on_numbers or kinds[nin:] != [None] or options.weak_scalars:
@@ -71,23 +77,19 @@ class _Caller:
             return None
         arguments = ", ".join(f"cast{k}({name})" for k, name in enumerate(self.inputs))
         names = {f"cast{k}": cast for k, cast in enumerate(casts)}
-        return self._function(f"return cast{nin}(function({arguments}))", function=function, **names)
+        return Source([f"return cast{nin}(function({arguments}))"], {"function": function, **names})
 
-    def _through_python(self, kinds: list[Any], dtypes: Sequence[np.dtype]) -> Any:
-        nin, ranks = self.ufunc.nin, _output_ranks(self.ufunc._definition.layout, kinds)
-        fresh = [k for k, kind in enumerate(kinds[nin:]) if kind is None]
-        elements = [numba.from_dtype(dtypes[nin + k]) for k in fresh]
-        made = types.Tuple([types.Array(e, ranks[k], "C") if ranks[k] else e for k, e in zip(fresh, elements)])
+    def _on_arrays(self, kinds: list[Any], routine: Any) -> Source:
+        layout = self.ufunc._definition.layout
+        operands = operands_of(layout, routine, self.inputs + self.outputs, kinds)
+        outputs, depth = operands[self.ufunc.nin :], loop_depth(operands)
+        fresh = [k for k, each in enumerate(outputs) if each.kind is None]
+        made = types.Tuple([result_type(outputs[k].dtype, depth + len(outputs[k].core)) for k in fresh])
         scalars = [None if k is None or k in WEAK or isinstance(k, types.Array) else as_dtype(k) for k in kinds]
+        slow = through_python(_Bridge(self.ufunc, scalars, fresh), self.arguments, made)
+        run = either(native_call(layout, routine, operands), slow, self.arguments, kinds, made)
         results = [f"made[{fresh.index(k)}]" if k in fresh else name for k, name in enumerate(self.outputs)]
-        return self._function(
-            "with objmode(made=made_type):" if fresh else "with objmode():",
-            f"    made = bridge({self._names})",
-            f"return {', '.join(results)}",
-            objmode=numba.objmode,
-            made_type=made,
-            bridge=_Bridge(self.ufunc, scalars, fresh),
-        )
+        return Source([f"made = run({self.arguments})", f"return {', '.join(results)}"], {"run": run})
 
 
 class _Bridge:
@@ -100,23 +102,3 @@ class _Bridge:
         values = [value if dtype is None else np.asarray(value, dtype) for value, dtype in zip(given, self.scalars)]
         results = self.ufunc(*values, order="C")
         return tuple(results if self.ufunc.nout == 1 else results[k] for k in self.fresh)
-
-
-def _example(kind: types.Type | None) -> Any:
-    if kind is None or kind in WEAK:
-        return kind and as_dtype(kind).type(0).item()
-    if isinstance(kind, types.Array):
-        return np.zeros((1,) * kind.ndim, as_dtype(kind.dtype))
-    return np.zeros((), as_dtype(kind))
-
-
-def _output_ranks(layout: Any, kinds: list[Any]) -> list[int]:
-    """An operand with too few dimensions lacks its optional ones, and so does every other operand."""
-    given = [(core, getattr(kind, "ndim", 0)) for core, kind in zip(layout.operands, kinds) if kind is not None]
-    missing: set[Any] = set()
-    for core, rank in given:
-        for dimension in core:
-            if dimension in layout.optional and rank < sum(each not in missing for each in core):
-                missing.add(dimension)
-    loop = max(rank - sum(each not in missing for each in core) for core, rank in given)
-    return [max(loop, 0) + sum(each not in missing for each in core) for core in layout.outputs]

@@ -16,6 +16,7 @@ from gufunc.calls.dispatcher import Dispatcher
 from gufunc.calls.keywords import Keywords
 from gufunc.calls.layout import parse_layout
 from gufunc.calls.overlap import overlap
+from gufunc.runtime import Routine
 
 Types = tuple[np.dtype, ...]  # of the scalar function's parameters and result
 
@@ -61,6 +62,17 @@ class Methods:
         target = None if out is None else out.squeeze(tuple(axes)) if keepdims else out
         result = self._run(fold, types, [*operands, (target, types[0])])
         return result.reshape(shape) if shape else result
+
+    def reducer(self, array: Any, dtype: Any, has_initial: bool) -> tuple[Dispatcher, Routine, Any]:
+        """What `reduce` runs on the rows of such an array, and the identity that it passes, if it passes one."""
+        types = self._fold_types(array, dtype, None)
+        uses_identity = not has_initial and self.identity is not None and not isinstance(self.identity, str)
+        identity = np.array(self.identity).astype(types[0])[()] if uses_identity else None
+        seeds = (types[0],) if has_initial or uses_identity else ()
+        dispatcher = self._dispatcher(folds.reduce_from_initial if seeds else folds.reduce_from_first, types)
+        operands = Operand(types[1]), *map(Operand, seeds), None
+        keywords = Keywords(signature=(types[1], *seeds, types[0]), casting="unsafe")
+        return dispatcher, dispatcher.routine_for(operands, keywords), identity
 
     def accumulate(self, array: Any, out: Any, axis: Any, dtype: Any) -> Any:
         array, axis = self._along("accumulate", array, axis)
@@ -139,6 +151,10 @@ class Methods:
         self, fold: Callable[..., folds.Fold], types: Types, operands: list[tuple[Any, np.dtype]], axis: Any = None
     ) -> Any:
         """`operands` has each array, and the dtype that the kernel sees it in."""
+        keywords = Keywords(axis, signature=tuple(dtype for _, dtype in operands), casting="unsafe")
+        return self._dispatcher(fold, types).run(tuple(array for array, _ in operands), keywords)
+
+    def _dispatcher(self, fold: Callable[..., folds.Fold], types: Types) -> Dispatcher:
         if (fold, types) not in self._folds:
             first, result = (t.type if t.kind in "biufc" else folds.unchanged for t in (types[0], types[-1]))
             options = self.scalar.options
@@ -146,8 +162,7 @@ class Methods:
             layout, kernel = fold(self.twin if lowers else self.scalar.captured.function, first, result)
             name = f"{self.scalar.name}.{kernel.__name__}"
             self._folds[fold, types] = Dispatcher(name, kernel, parse_layout(layout), (), options)
-        keywords = Keywords(axis, signature=tuple(dtype for _, dtype in operands), casting="unsafe")
-        return self._folds[fold, types].run(tuple(array for array, _ in operands), keywords)
+        return self._folds[fold, types]
 
 
 def call_where(scalar: Dispatcher, values: tuple[Any, ...], where: Any, keywords: Keywords) -> Any:

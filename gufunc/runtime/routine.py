@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
+import functools
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,10 +22,11 @@ from gufunc.frontend.interface import Interface, Parameter
 from gufunc.interrupts import whole_imports
 from gufunc.ir import walk
 from gufunc.ir.nodes import Kernel, Program, Space
+from gufunc.ir.ops import is_op
 from gufunc.ir.rooms import room_count
 from gufunc.options import Options
 from gufunc.recursion import within_the_stack
-from gufunc.runtime import devices, opaque, workers
+from gufunc.runtime import devices, opaque, reports, workers
 from gufunc.runtime.cpu import CpuPlan
 from gufunc.runtime.cuda import CudaPlan
 from gufunc.runtime.growing import GrowingPlan, first_rooms, with_rooms
@@ -36,6 +38,10 @@ from gufunc.runtime.sized import SizedPlan, with_sizes
 from gufunc.runtime.views import core_shape, is_contiguous
 from gufunc.runtime.widen import widened
 from gufunc.schedule.geometry import Geometry, Machine
+
+if TYPE_CHECKING:
+    from gufunc.backend.njit_rows import RowCode
+    from gufunc.schedule.one_row import Passing
 
 
 class Routine:
@@ -123,6 +129,22 @@ class Routine:
             from gufunc.schedule.arrange import candidates
 
             return candidates(self._resumable or self._kernel, sized, _machine(device), **self._rounding)
+
+    def row_code(self, dimensions: Sequence[str], operands: Sequence[Passing]) -> RowCode | None:
+        """The program of one row for a compiled caller, unless every call needs Python or a device."""
+        if self.interpreted or self._host_refusal or self.options.target == "cuda":
+            return None
+        if self._capacities or self._resumable or any(is_op(e, "settle") for e in walk.expressions(self._kernel.body)):
+            return None  # a plan sizes its scratch, or picks the one algorithm that is worth compiling
+        with whole_imports(), within_the_stack(self._kernel.name):
+            from gufunc.backend.njit_rows import RowCode
+            from gufunc.schedule.one_row import one_row
+
+            found = one_row(self._kernel, dimensions, operands)
+            listing = self._listing(found.program, _machine(None))
+        whole = self._row and dataclasses.replace(self._row, contiguous=tuple(each.contiguous for each in operands))
+        error = functools.partial(reports.error, listing.raises)
+        return None if listing.prints else RowCode(found, listing, self.options, whole, error)
 
     def widened(self, stored: Mapping[int, np.dtype]) -> Routine | None:
         """The same routine on outputs that lie in memory as these wider dtypes, if the kernel lowered."""

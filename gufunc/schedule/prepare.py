@@ -59,13 +59,18 @@ class PreparedKernel:
 
 
 def prepare(
-    kernel: Kernel, call: CallClass, values: Mapping[str, int], rounding: Rounding, cuda: bool = False
+    kernel: Kernel, call: CallClass, values: Mapping[str, int] | None, rounding: Rounding, cuda: bool = False
 ) -> PreparedKernel:
-    """Checks on sizes alone are settled here, so that a kernel whose shapes are right cannot raise."""
-    kernel = specialised(kernel, {each.var: values[each.var.name] for each in call.sizes})
+    """Checks on sizes alone are settled here, so that a kernel whose shapes are right cannot raise.
+
+    Without `values`, they are left to run time.
+    """
+    kernel = specialised(kernel, {each.var: values[each.var.name] for each in call.sizes} if values else {})
     sizes, pairs = call.sizes, zip(kernel.buffers, call.operands)
     by_value = tuple(Var(buffer.name, buffer.dtype) for buffer, operand in pairs if operand.by_value)
     prepared = _prepared(kernel, sizes, by_value, (), rounding, cuda)
+    if values is None:
+        return prepared
     outcomes = tuple((test, bool(evaluate(test, values))) for test in _size_checks(prepared.body, sizes))
     return _prepared(kernel, sizes, by_value, outcomes, rounding, cuda) if outcomes else prepared
 

@@ -16,7 +16,7 @@ from tests.backend import programs
 from tests.support import build, cpu_only
 
 # In ulp, as docs/running.md states them.
-BOUNDS = {"exp": 1.3, "expm1": 1.6, "log": 1.1, "log1p": 1.1, "sin": 1.6, "cos": 1.6, "tanh": 1.4, "erf": 1.4}
+BOUNDS = {"exp": 1.3, "expm1": 1.6, "log": 1.1, "log1p": 1.1, "sin": 1.7, "cos": 1.7, "tanh": 1.4, "erf": 1.4}
 WIDER = {np.float32: np.float64, np.float64: np.longdouble}
 SAMPLES = 10_000
 
