@@ -18,7 +18,8 @@ from gufunc.transform.order_serial import expand
 from gufunc.transform.writer import Writer
 
 # Keys that a network takes. With a count that is not constant, it always does the work of its whole length.
-_LONGEST_NETWORK, _LONGEST_PADDED_NETWORK = 32, 8
+_LONGEST_NETWORK = 32
+_PADDED_NETWORKS = 3, 8
 
 
 @compiler_pass(Dialect.SCHEDULED)
@@ -32,13 +33,14 @@ def expand_for_cpu(body: Body, memory: Memory) -> Body:
 
     def code(ordering: Ordering, memory: Memory) -> Body:
         count, bound = given[ordering.keys].count, most[ordering.keys]
-        if bound <= (_LONGEST_NETWORK if isinstance(count, Const) else _LONGEST_PADDED_NETWORK):
+        if bound <= (_LONGEST_NETWORK if isinstance(count, Const) else _PADDED_NETWORKS[-1]):
             return network(ordering, bound, memory)
         general = _general(ordering, bound, memory)
         if bound > _longest_run(ordering, memory) and not walk.variables(count) & changing:
             return general  # the sizes alone give the count, and then it is seldom far below its bound
-        is_short = op("le", ordering.count, _LONGEST_PADDED_NETWORK)
-        return (If(is_short, network(ordering, _LONGEST_PADDED_NETWORK, memory), general),)
+        for length in reversed(_PADDED_NETWORKS):
+            general = (If(op("le", ordering.count, length), network(ordering, length, memory), general),)
+        return general
 
     return expand(body, code, memory)
 
