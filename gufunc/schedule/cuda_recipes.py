@@ -36,6 +36,7 @@ from gufunc.transform.order_device import across_device, long_orderings
 from gufunc.transform.order_network import in_networks
 from gufunc.transform.order_serial import expand_serially
 from gufunc.transform.order_team import narrow_orders, prepare_for_team
+from gufunc.transform.overlay import overlay
 from gufunc.transform.pairs import in_pair_tiles
 from gufunc.transform.parallelise import parallelise
 from gufunc.transform.place import buffers_in, fitting, interleave_shared, keep_shared, most_bytes, team_room
@@ -143,6 +144,7 @@ class _Recipe:
         if self.schedule.holds:
             body, held = hold(body, reused(body, self.memory, self.team.lanes), self.memory, self.team.lanes)
         room = team_room(self.team.lanes, self.machine.shared_bytes)
+        body = overlay(body, self.memory, room)
         room -= sum(most_bytes(each, self.memory) for each in fitting(body, self.memory, room, self.team.lanes))
         body = mirror_scattered(body, self.kernel.body, self.memory, room)
         self.sizes = place_scratch(self.memory, SLOT, SLOTS)
