@@ -10,18 +10,17 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.support import ROOT, missing
+from tests.worker import summary
 
 EMULATOR = str(ROOT / "tests" / "softgpu" / "run")
 SCHEDULE_TESTS = ("tests.differential", "tests.schedule")
 TARGET_FREE_TESTS = ("tests.analysis", "tests.transform")  # they compile nothing, so the CPU pass runs all of them
-SECONDS_PER_MODULE = 1200
+SLOW_TESTS = ("tests.benchmarks", "tests.differential", "tests.frontend")  # go first, so that no core idles
 
 
 class Pass(NamedTuple):
@@ -64,46 +63,29 @@ def cuda_passes():
     ]
 
 
-def run_module(pass_, module, folder):
-    """Return the module's counts, its time and all that it printed."""
-    report, log = (folder / f"{pass_.name}-{module}.{suffix}" for suffix in ("json", "log"))
+def run_pass(pass_, modules, jobs, folder):
+    """Return the counts of each module."""
     # Set after the wrapper, which names a lasting cache of its own.
-    settings = ["env", f"GUFUNC_TARGET={pass_.target}", f"GUFUNC_CACHE_DIR={folder / pass_.target}"]
+    settings = ["env", f"GUFUNC_TARGET={pass_.target}", f"GUFUNC_CACHE_DIR={folder / f'cache-{pass_.target}'}"]
     settings.append("XLA_PYTHON_CLIENT_PREALLOCATE=false")  # or the first process with JAX takes most of the GPU
-    command = [*pass_.wrapper, *settings, sys.executable, "-X", "faulthandler", "-m", "tests.worker", module, report]
-    start = time.monotonic()
-    with log.open("w") as output:
-        try:
-            process = subprocess.run(
-                command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=output, stderr=output, timeout=SECONDS_PER_MODULE
-            )
-            crash = f"The process ended with status {process.returncode}." if process.returncode else ""
-        except subprocess.TimeoutExpired:
-            crash = f"The process was stopped after {SECONDS_PER_MODULE} seconds."
-    counts = Counter(json.loads(report.read_text()) if report.exists() else {})
-    counts["failed"] += bool(crash) or not report.exists()
-    return counts, time.monotonic() - start, log.read_text(errors="replace") + crash
+    (reports := folder / pass_.name).mkdir()
+    command = [*pass_.wrapper, *settings, sys.executable, "-m", "tests.worker", reports, str(jobs), *modules]
+    subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL)
+    counts = reports / "counts.json"
+    return json.loads(counts.read_text()) if counts.exists() else {"the whole pass": {"failed": 1}}
 
 
-def summary(counts):
-    return f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped"
-
-
-def run_all(jobs, workers):
+def run_all(passes, modules, jobs):
     total, failures = Counter(), []
     with tempfile.TemporaryDirectory(prefix="gufunc-tests-") as folder:
-        pool = ThreadPoolExecutor(workers)
-        try:
-            running = {pool.submit(run_module, *job, Path(folder)): job for job in jobs}
-            for future in as_completed(running):
-                (pass_, module), (counts, seconds, output) = running[future], future.result()
+        for pass_ in passes:
+            chosen = [module for module in modules if within(module, pass_.packages)]
+            chosen = [module for module in chosen if pass_.target == "cpu" or not within(module, TARGET_FREE_TESTS)]
+            chosen.sort(key=lambda module: not within(module, SLOW_TESTS))
+            for module, counts in run_pass(pass_, chosen, jobs, Path(folder)).items():
                 total.update(counts)
-                print(f"{pass_.name:9}{module:48}{seconds:6.1f} s  {summary(counts)}", flush=True)
                 if counts["failed"]:
                     failures.append(f"FAILED on {pass_.name}: {module}")
-                    print(output, flush=True)
-        finally:
-            pool.shutdown(cancel_futures=True)
     print(*failures, summary(total), sep="\n")
     return total
 
@@ -119,9 +101,7 @@ def main():
         parser.error(f"no tests in {', '.join(unknown)}; name a module or a folder, such as tests/differential")
     passes = [Pass("cpu", "cpu")] if options.target != "cuda" else []
     passes += cuda_passes() if options.target != "cpu" else []
-    jobs = [(pass_, module) for pass_ in passes for module in modules if within(module, pass_.packages)]
-    jobs = [(pass_, module) for pass_, module in jobs if pass_.target == "cpu" or not within(module, TARGET_FREE_TESTS)]
-    total = run_all(jobs, options.jobs)
+    total = run_all(passes, modules, options.jobs)
     return 1 if total["failed"] or not total["passed"] else 0
 
 

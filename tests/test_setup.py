@@ -45,5 +45,5 @@ class Setup(unittest.TestCase):
 
     def test_no_job_lets_jax_take_the_gpus_memory(self):
         with mock.patch.object(subprocess, "run", return_value=mock.Mock(returncode=0)) as run:
-            runner.run_module(runner.Pass("gpu", "cuda"), "tests.test_examples", self.folder)
+            runner.run_pass(runner.Pass("gpu", "cuda"), ["tests.test_examples"], 1, self.folder)
         self.assertIn("XLA_PYTHON_CLIENT_PREALLOCATE=false", run.call_args.args[0])
