@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 from gufunc.calls.layout import Layout, parse_layout
 from gufunc.calls.signatures import Overload, fit, parse_signature
 from gufunc.elementwise import ElementwiseUFunc
-from gufunc.frontend import capture
+from gufunc.frontend.capture import as_kernel, capture, name_of
+from gufunc.frontend.jitted import is_numbas
+from gufunc.frontend.methods import function_of, signature_of
 from gufunc.options import Options
 from gufunc.ufunc import Definition, GeneralizedUFunc
 
@@ -46,7 +47,7 @@ class GUFuncVectorize:
         function, overloads = self._function, tuple(self._overloads)
         kernel = capture(function) if overloads else function
         return Definition(
-            function.__name__, function.__doc__, kernel, self._layout, overloads, self._options, self._identity
+            name_of(function), function.__doc__, kernel, self._layout, overloads, self._options, self._identity
         )
 
 
@@ -73,13 +74,13 @@ def vectorize(signatures: Any = None, /, **options: Any) -> Any:
         if listed and nin < (declared := len(parse_signature(listed[0]).arguments)) <= most:
             function, nin = _requiring(function, declared - nin), declared
         if nin == 0:
-            raise TypeError(f"{function.__name__} needs a parameter without a default for each input")
+            raise TypeError(f"{name_of(function)} needs a parameter without a default for each input")
         builder = GUFuncVectorize(function, ",".join(["()"] * nin) + "->()", **options)
         for signature in listed:
             builder.add(signature)
         return ElementwiseUFunc(builder._definition(), given)
 
-    if inspect.isfunction(getattr(signatures, "py_func", signatures)):
+    if callable(signatures) and not is_numbas(signatures) or function_of(signatures):  # Numba's types are callable too
         return decorate(signatures, [])
     return lambda function: decorate(function, _listed(signatures))
 
@@ -99,12 +100,13 @@ def _listed(signatures: Any) -> list[Any]:
 
 def _requiring(function: Kernel, count: int) -> Kernel:
     """`function` without its first `count` defaults, for parameters that a signature makes inputs."""
-    plain: Any = getattr(function, "py_func", function)
+    kernel = as_kernel(function)
+    plain: Any = function_of(kernel)
     twin = FunctionType(
-        plain.__code__, plain.__globals__, plain.__name__, plain.__defaults__[count:], plain.__closure__
+        plain.__code__, plain.__globals__, name_of(function), plain.__defaults__[count:], plain.__closure__
     )
     twin.__kwdefaults__ = plain.__kwdefaults__
-    return twin
+    return MethodType(twin, kernel.__self__) if isinstance(kernel, MethodType) else twin
 
 
 def _read_options(given: dict[str, Any]) -> Options:
@@ -126,12 +128,7 @@ def _read_identity(identity: Any) -> Any:
 
 def _parameters(function: Kernel) -> tuple[int, float]:
     """The least and the most arguments that a kernel takes by position."""
-    plain = getattr(function, "py_func", function)
-    if not inspect.isfunction(plain):
-        raise TypeError(f"a kernel is a Python function, made by `def` or `lambda`, not {function!r}")
-    # A decorator's `wrapper(*args)` takes what the function that it wraps does.
-    passes_on = bool(plain.__code__.co_flags & inspect.CO_VARARGS)
-    parameters = inspect.signature(plain, follow_wrapped=passes_on).parameters.values()
+    parameters = signature_of(as_kernel(function)).parameters.values()
     named = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
     return sum(p.default is p.empty for p in named), float("inf") if variadic else len(named)
@@ -142,7 +139,7 @@ def _returns_results(function: Kernel, layout: Layout) -> bool:
     nin, nout = len(layout.inputs), len(layout.outputs)
     if least != nin and not least <= nin + nout <= most:
         raise TypeError(
-            f"{function.__name__} takes {least} parameters, but layout {layout.text} has {nin} inputs and {nout} "
+            f"{name_of(function)} takes {least} parameters, but layout {layout.text} has {nin} inputs and {nout} "
             "outputs; give the kernel a parameter for each, or for each input if it returns its results"
         )
     return least == nin and nout > 0

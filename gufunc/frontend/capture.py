@@ -8,16 +8,15 @@ import dis
 import enum
 import functools
 import hashlib
-import inspect
 import sys
 import uuid
 from collections.abc import Callable, Iterator
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from gufunc.frontend import jitted
+from gufunc.frontend import jitted, methods
 from gufunc.frontend.frozen import Error, Foreign, Function, Module, Partial, Ufunc, thaw
 from gufunc.frontend.source import find_source, fingerprint, inner_code
 from gufunc.recursion import within_the_stack
@@ -49,16 +48,40 @@ class Captured:
 
 
 def capture(function: Callable[..., Any]) -> Captured:
-    plain = jitted.python_function(function) or function
-    if not isinstance(plain, FunctionType):
-        raise TypeError(f"a kernel must be a Python function, made by `def` or `lambda`; got {function!r}")
-    with within_the_stack(plain.__name__):
-        root = _Freezer().function(plain)
+    kernel, name = as_kernel(function), name_of(function)
+    with within_the_stack(name):
+        root = _Freezer().kernel(kernel)
         digest = hashlib.sha256(repr(_describe(root, {})).encode()).hexdigest()
-    signature = inspect.signature(plain, follow_wrapped=bool(plain.__code__.co_flags & inspect.CO_VARARGS))
-    positional = [each for each in signature.parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    parameters = methods.signature_of(kernel).parameters.values()
+    positional = [each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     required = sum(each.default is each.empty for each in positional)
-    return Captured(root, plain.__name__, plain.__doc__, tuple(each.name for each in positional), required, digest)
+    return Captured(root, name, kernel.__doc__, tuple(each.name for each in positional), required, digest)
+
+
+def as_kernel(given: Any) -> FunctionType | MethodType:
+    """A function, or a bound method, which for a callable object is its `__call__`."""
+    found = given if isinstance(given, MethodType) else methods.function_of(given) or _call_of(given)
+    if found is None or methods.function_of(found) is None:
+        raise TypeError(f"a kernel is a Python function, a bound method or an object with `__call__`, not {given!r}")
+    return found
+
+
+def name_of(kernel: Any) -> str:
+    name = getattr(kernel, "__name__", None)
+    return name if isinstance(name, str) else type(kernel).__name__
+
+
+def _call_of(value: Any) -> FunctionType | MethodType | None:
+    """The `__call__` of an instance of one of the user's classes."""
+    method = value.__call__ if callable(value) and not isinstance(value, type) else None
+    if not _is_the_users(method):
+        return None
+    return method if isinstance(method, MethodType) else methods.function_of(method)
+
+
+def _is_the_users(method: Any) -> bool:
+    function = methods.function_of(method)
+    return not (function is None or is_library(_module_of(function)) or str(function.__module__).startswith("gufunc."))
 
 
 def defaults_of(function: FunctionType) -> dict[str, Any]:
@@ -70,6 +93,7 @@ def defaults_of(function: FunctionType) -> dict[str, Any]:
 class _Freezer:
     def __init__(self) -> None:
         self.seen: dict[int, tuple[Any, Any]] = {}  # keeps the original alive, so that its id is not reused
+        self.methods: dict[tuple[int, int], Function] = {}  # by function and instance, since each access binds anew
 
     def freeze(self, value: Any) -> Any:
         if id(value) in self.seen:
@@ -97,7 +121,26 @@ class _Freezer:
     def function(self, function: FunctionType) -> Function:
         if isinstance(known := self.seen.get(id(function), (None, None))[1], Function):
             return known
-        frozen = self.remember(function, Function(function.__code__, find_source(function)))
+        return self.fill(self.remember(function, Function(function.__code__, find_source(function))), function)
+
+    def kernel(self, kernel: FunctionType | MethodType) -> Function:
+        if (frozen := self.method(kernel) if isinstance(kernel, MethodType) else self.function(kernel)) is None:
+            raise TypeError(
+                f"the method `{kernel.__name__}` cannot be a kernel, since its source is not available or it has no "
+                "parameter for `self`; define it in a file, without a decorator that takes `*args`"
+            )
+        return frozen
+
+    def method(self, method: MethodType) -> Function | None:
+        key = id(method.__func__), id(method.__self__)
+        if key not in self.methods and (found := methods.closure_of(method)):
+            closure, source = found
+            self.methods[key] = self.remember(closure, Function(closure.__code__, source))
+            self.fill(self.methods[key], closure)
+        return self.methods.get(key)
+
+    def fill(self, frozen: Function, function: FunctionType) -> Function:
+        """Freezes all that the function reads. It may lead back to the function, which must be known by then."""
         frozen.defaults = {name: self.freeze(value) for name, value in defaults_of(function).items()}
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
         for name, *attributes in _references(function.__code__, frozenset(cells)):
@@ -144,6 +187,9 @@ class _Freezer:
         if isinstance(value, functools.partial):
             keywords = {name: self.freeze(each) for name, each in value.keywords.items()}
             return Partial(self.freeze(value.func), self.freeze(value.args), keywords)
+        # Only a kernel that is a method leads on to others. A plain one may call a whole library's, as Python.
+        if isinstance(value, MethodType) and self.methods and _is_the_users(value):
+            return self.method(value)
         if jitted.is_numbas(value):
             return jitted.meaning(value, self.function)
         if any(cls.__name__ == "GeneralizedUFunc" for cls in type(value).__mro__):

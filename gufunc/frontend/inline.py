@@ -77,11 +77,11 @@ def _intrinsic(code: Emitter, callee: Intrinsic, arguments: tuple[Value, ...], k
 
 def _frame(code: Emitter, function: Function) -> Frame:
     name = function.code.co_name
-    if function.source is None:
-        fix = "Define it in a file or a notebook cell, and import it again if the file has changed."
-        raise code.outside(f"the source of `{name}` is not available", fix)
     if function.code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
         raise code.outside(f"`{name}` is a generator, which cannot be used in a kernel")
+    if function.source is None:
+        fix = "Define it in a file or a notebook cell, and import it again if the file has changed."
+        raise code.outside(f"the source of `{name}` is not available, and cannot be recovered from its bytecode", fix)
     return Frame(code, function, function.source.tree, None)
 
 

@@ -1,19 +1,22 @@
-"""Finds the syntax tree of a function, and proves that it is the text from which the function was compiled."""
+"""Finds or recovers the syntax tree of a function, and proves that it compiles to the function's code."""
 
 from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
+import copy
 import dis
 import functools
 import inspect
 import linecache
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import CodeType, FunctionType
 from typing import Any
 
+from gufunc.interrupts import load_module
 from gufunc.ir.nodes import Line
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -28,9 +31,15 @@ class Source:
     tree: Definition
     file: str
     lines: tuple[str, ...]  # those that the definition touches, without its decorators
+    numbers: tuple[int, ...] = ()  # for text that was recovered from bytecode, the lost line that each stands for
+    is_bound: bool = False  # whether the tree lacks the first parameter of the text, as a bound method does
 
     def line(self, node: ast.stmt | ast.expr) -> Line:
-        return Line(self.file, node.lineno, self.lines[node.lineno - self.tree.lineno].strip())
+        at = node.lineno - self.tree.lineno
+        return Line(self.file, self.numbers[at] if self.numbers else node.lineno, self.lines[at].strip())
+
+    def bound(self) -> Source:
+        return replace(self, tree=_without_self(self.tree), is_bound=True)
 
     def code(self, free: tuple[str, ...]) -> CodeType:
         """What this Python compiles the definition to, given its free variables."""
@@ -40,7 +49,8 @@ class Source:
         """Text, since syntax trees differ between versions of Python."""
         tree = self.tree
         columns = (tree.col_offset, tree.end_col_offset) if isinstance(tree, ast.Lambda) else None
-        return {"file": self.file, "lines": self.lines, "first": tree.lineno, "columns": columns}
+        plain = {name: value for name, value in vars(self).items() if name != "tree"}
+        return plain | {"first": tree.lineno, "columns": columns}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         lines = [line.encode() for line in state["lines"]]  # columns count bytes
@@ -53,7 +63,19 @@ class Source:
             module = ast.parse("if True:\n" * indented + b"".join(lines).decode())
         tree = next(node for node in ast.walk(module) if isinstance(node, Definition))
         ast.increment_lineno(tree, state["first"] - 1 - indented)
-        vars(self).update(tree=tree, file=state["file"], lines=state["lines"])
+        numbers, is_bound = state.get("numbers", ()), state.get("is_bound", False)  # which a pickle of 0.1.0 lacks
+        tree = _without_self(tree) if is_bound else tree
+        vars(self).update(tree=tree, file=state["file"], lines=state["lines"], numbers=numbers, is_bound=is_bound)
+
+
+def _without_self(tree: Definition) -> Definition:
+    """A copy that shares the body."""
+    tree = copy.copy(tree)
+    declared = tree.args = copy.deepcopy(tree.args)
+    del (declared.posonlyargs or declared.args)[0]
+    if len(declared.defaults) > len(declared.posonlyargs + declared.args):
+        del declared.defaults[0]
+    return tree
 
 
 def fingerprint(code: CodeType) -> tuple[Any, ...]:
@@ -76,15 +98,23 @@ def fingerprint(code: CodeType) -> tuple[Any, ...]:
 
 
 def find_source(function: FunctionType) -> Source | None:
-    """The function's source, or None if Python has none or the file has since changed."""
+    """The function's source. If Python has none, or the file has since changed, it is recovered where it can be."""
     code = function.__code__
     # The lines that Python has cached may be older or newer than the function.
     if found := _search(code, linecache.getlines(code.co_filename, function.__globals__)):
         return found
-    try:
-        return _search(code, inspect.findsource(function)[0])
-    except OSError:
-        return None
+    with contextlib.suppress(OSError):
+        found = _search(code, inspect.findsource(function)[0])
+    return found or _recover(code)
+
+
+def _recover(code: CodeType) -> Source | None:
+    decompile = load_module("gufunc.frontend.decompile")
+    for tree, lines, numbers in decompile.guesses(code):
+        for compiled in _recompiled(tree, code.co_filename, code.co_freevars, 0):
+            if decompile.same_flow(compiled, code):
+                return Source(tree, code.co_filename, lines, numbers)
+    return None
 
 
 def _search(code: CodeType, lines: list[str]) -> Source | None:

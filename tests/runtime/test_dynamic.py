@@ -8,7 +8,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 from gufunc.runtime import workers
-from tests.runtime.test_opaque import without_source
+from tests.runtime.test_opaque import unrecovered, without_source
 from tests.support import build, cpu_only
 
 LONG = 3_000_000  # dependent multiplications, which outlast a time slice on any processor
@@ -56,6 +56,7 @@ class Dynamic(unittest.TestCase):
 
         self.enterContext(mock.patch.object(workers, "share", recording))
 
+    @unrecovered
     def test_a_thread_comes_back_after_each_long_row(self):
         """That is where it sees Ctrl-C, and where it leaves the other rows to the other threads."""
         for kernel, cheap in (with_while, 50_000), (with_for, 50_000), (without_source(WHOLE), 0):
@@ -94,12 +95,14 @@ class Dynamic(unittest.TestCase):
         self.assertIn("10 tasks on 3 threads", f.explain(x[:2, :5]))
         assert_array_equal(f(x[:2, :5]), want[:2, :5, 0])
 
+    @unrecovered
     def test_a_whole_kernel_gives_the_error_of_its_lowest_row(self):
         kernel = without_source(WHOLE + "\n    if steps > 1: raise KeyError()\n    if steps < 0: raise ValueError()")
         f = build(kernel, "void(int64, float64[:])", "()->()")
         self.assertIn("on 3 threads", f.explain([0, LONG, -1, -1, -1]))
         self.assertRaises(KeyError, f, [0, LONG, -1, -1, -1])
 
+    @unrecovered
     def test_a_whole_kernel_with_shared_state_keeps_to_one_thread(self):
         for line in "out[0] = np.random.random()", "print(steps)":
             f = build(without_source(f"def kernel(steps, out): {line}"), "void(int64, float64[:])", "()->()")

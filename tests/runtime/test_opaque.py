@@ -3,6 +3,7 @@
 import contextlib
 import io
 import unittest
+from unittest import mock
 
 import numpy as np
 from numpy.testing import assert_array_equal
@@ -12,6 +13,9 @@ from tests.support import TARGET, build, cpu_only, cuda_only
 
 VV = "void(float64[:], float64[:])"
 ITEM = np.dtype([("count", "i4"), ("price", "f8")], align=True)
+
+# Under this, a kernel with no source is one that cannot be lowered, whatever it holds.
+unrecovered = mock.patch("gufunc.frontend.source._recover", lambda code: None)
 
 
 def without_source(text):
@@ -24,6 +28,7 @@ def same(got, want):
     assert_array_equal(got, want, strict=True)
 
 
+@unrecovered
 class Running(unittest.TestCase):
     def test_helpers_scalars_defaults_and_any_strides(self):
         kernel = without_source(
@@ -123,6 +128,7 @@ class Running(unittest.TestCase):
             f(np.ones((2, 3)))
 
 
+@unrecovered
 class Refusals(unittest.TestCase):
     def refused(self, kernel, *expected, signature=VV, **options):
         with self.assertRaises(CompileError) as caught:
