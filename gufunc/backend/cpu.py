@@ -78,7 +78,9 @@ def optimised(listing: Listing, symbol: str = "gufunc", fastmath: bool | frozens
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
     tuning.loop_vectorization = tuning.slp_vectorization = True
     passes = llvm.create_pass_builder(machine, tuning)
-    passes.getModulePassManager().run(whole, passes)
+    manager = passes.getModulePassManager()
+    manager.add_always_inliner_pass()  # for the calls that the vectoriser makes: see `elementary/rare.py`
+    manager.run(whole, passes)
     return whole
 
 

@@ -43,6 +43,8 @@ if TYPE_CHECKING:
     from gufunc.backend.njit_rows import RowCode
     from gufunc.schedule.one_row import Passing
 
+_SHORT_ROW = 64  # on the CPU it does not repay a reciprocal; no class of calls has sizes on both sides of this
+
 
 class Routine:
     """Lowers when it is made, and compiles nothing unless Numba must type a kernel that did not lower."""
@@ -141,7 +143,7 @@ class Routine:
             from gufunc.schedule.one_row import one_row
 
             found = one_row(self._kernel, dimensions, operands)
-            listing = self._listing(found.program, _machine(None))
+            listing = self._listing(found.program, _machine(None), short=True)
         whole = self._row and dataclasses.replace(self._row, contiguous=tuple(each.contiguous for each in operands))
         error = functools.partial(reports.error, listing.raises)
         return None if listing.prints else RowCode(found, listing, self.options, whole, error)
@@ -178,16 +180,17 @@ class Routine:
         if row:
             contiguous = tuple(map(is_contiguous, self.core_shapes(geometry), geometry.operands))
             row = dataclasses.replace(row, contiguous=contiguous)
-        common = operands, arrangement, self._listing(arrangement.program, machine), self.options, row
+        short = bool(geometry.sizes) and all(length <= _SHORT_ROW for _, length in geometry.sizes)
+        common = operands, arrangement, self._listing(arrangement.program, machine, short), self.options, row
         return CpuPlan(*common, most_workers=machine.processors) if device is None else CudaPlan(*common, device=device)
 
-    def _listing(self, program: Program, machine: Machine) -> Listing:
+    def _listing(self, program: Program, machine: Machine, short: bool) -> Listing:
         """By identity: one program serves a class of shapes, and hashing it would take as long as printing it."""
         from gufunc.backend.printer import print_program
         from gufunc.transform.legalise import legalise
 
         if id(program) not in self._listings:
-            reciprocals = machine.cuda or (not self.options.fastmath and build.cpu_has_fma())
+            reciprocals = machine.cuda or (not short and not self.options.fastmath and build.cpu_has_fma())
             legal = legalise(program, machine.cuda, reciprocals)
             self._listings[id(program)] = program, print_program(legal, machine.cuda)
         return self._listings[id(program)][1]

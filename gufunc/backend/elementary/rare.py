@@ -9,7 +9,7 @@ from __future__ import annotations
 from llvmlite import ir
 from numba.core import cgutils
 
-from gufunc.backend.values import I64, OBJECT, Register, call
+from gufunc.backend.values import I64, OBJECT, RARE_BRANCH, Register, call
 
 WIDTHS = (2, 4, 8, 16)
 BIT = ir.IntType(1)
@@ -25,7 +25,7 @@ def library_where(test: Register, name: str, x: Register, otherwise: Register) -
 
 def _define(module: ir.Module, symbol: str, kind: ir.Type) -> ir.Function:
     """A wrapper, since LLVM would take the library's own name for an intrinsic, and run that for every lane."""
-    scalar, builder = _function(module, f"gufunc.{symbol}", kind, [kind])
+    scalar, builder = _function(module, f"gufunc.{symbol}", ir.FunctionType(kind, [kind]), "noinline")
     builder.ret(call(builder, symbol, kind, scalar.args, "readnone", "nounwind"))
     variants = [_masked(scalar, width) for width in WIDTHS]
     names = ",".join(f"_ZGV_LLVM_M{width}v_{scalar.name}({each.name})" for width, each in zip(WIDTHS, variants))
@@ -35,27 +35,36 @@ def _define(module: ir.Module, symbol: str, kind: ir.Type) -> ir.Function:
 
 
 def _masked(scalar: ir.Function, width: int) -> ir.Function:
-    vector = ir.VectorType(scalar.return_value.type, width)
-    variant, builder = _function(scalar.module, f"{scalar.name}.{width}", vector, [vector, ir.VectorType(BIT, width)])
+    """Only the test is inlined, once the vectoriser has run, so that the usual path spills no register."""
+    lanes = _lane_by_lane(scalar, width)
+    variant, builder = _function(scalar.module, f"{scalar.name}.{width}", lanes.ftype, "alwaysinline")
     values, mask = variant.args
-    lanes = builder.zext(builder.bitcast(mask, ir.IntType(width)), I64)
-    with builder.if_then(builder.icmp_unsigned("==", lanes, I64(0)), likely=True):
-        builder.ret(values)
+    bits = builder.bitcast(mask, ir.IntType(width))
+    with builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0))):
+        builder.ret(builder.call(lanes, [values, mask]))
+    variant.entry_basic_block.terminator.set_weights(RARE_BRANCH)
+    builder.ret(values)
+    return variant
+
+
+def _lane_by_lane(scalar: ir.Function, width: int) -> ir.Function:
+    vector = ir.VectorType(scalar.return_value.type, width)
+    kind = ir.FunctionType(vector, [vector, ir.VectorType(BIT, width)])
+    function, builder = _function(scalar.module, f"{scalar.name}.{width}.lanes", kind, "noinline")
+    values, mask = function.args
     results = cgutils.alloca_once_value(builder, values)
     with cgutils.for_range(builder, I64(width)) as loop, builder.if_then(builder.extract_element(mask, loop.index)):
         result = builder.call(scalar, [builder.extract_element(values, loop.index)])
         builder.store(builder.insert_element(builder.load(results), result, loop.index), results)
     builder.ret(builder.load(results))
-    return variant
+    return function
 
 
-def _function(
-    module: ir.Module, name: str, result: ir.Type, parameters: list[ir.Type]
-) -> tuple[ir.Function, ir.IRBuilder]:
+def _function(module: ir.Module, name: str, kind: ir.FunctionType, inlining: str) -> tuple[ir.Function, ir.IRBuilder]:
     """Each launch's module has its own copy, and linking keeps one."""
-    function = ir.Function(module, ir.FunctionType(result, parameters), name)
+    function = ir.Function(module, kind, name)
     function.linkage = "linkonce_odr"
-    for attribute in "noinline", "readnone", "nounwind":
+    for attribute in inlining, "readnone", "nounwind":
         function.attributes.add(attribute)
     return function, ir.IRBuilder(function.append_basic_block())
 
