@@ -28,14 +28,19 @@ class Source:
     """The body of a function."""
 
     lines: Lines
-    names: dict[str, Any]  # its globals
+    names: dict[str, Any]  # what it refers to
 
     def function(self, parameters: str) -> Any:
-        """Numba wants the parameters spelled out."""
-        names = dict(self.names)
-        exec("\n".join(indented(f"def call({parameters}):", self.lines)), names)
-        names["call"].__qualname__ = f"call_{unique_tag()}"
-        return names["call"]
+        """Numba wants the parameters spelled out.
+
+        A cached caller can restore only a function that belongs to a module, so `names` are variables of a closure.
+        """
+        inner = [*indented(f"def call({parameters}):", self.lines), "return call"]
+        scope: dict[str, Any] = {"__name__": __name__}
+        exec("\n".join(indented(f"def make({', '.join(self.names)}):", inner)), scope)
+        function = scope["make"](**self.names)
+        function.__qualname__ = f"call_{unique_tag()}"
+        return function
 
 
 def unique_tag() -> str:
