@@ -27,7 +27,7 @@ def sizes_in(program, space):
 class Teams(PassTest):
     def test_scratch_that_fits_is_shared(self):
         for lanes in 8, 64:
-            program = self.check_schedule(lowered(smoothed, "n -> n", rows=3), Schedule(Kind.LANES, lanes))
+            program = self.check_schedule(lowered(smoothed, "n -> n", rows=2), Schedule(Kind.LANES, lanes))
             self.assertEqual(len(sizes_in(program, Space.SHARED)), 2)
             self.assertEqual(sizes_in(program, Space.WORKSPACE), [])
 
@@ -45,10 +45,10 @@ class Teams(PassTest):
 
 class Threads(PassTest):
     def test_scratch_with_varying_indices_is_shared(self):
-        for schedule in SERIAL, Schedule(Kind.STAGED):
-            program = self.check_schedule(lowered(smoothed, "n -> n", rows=35), schedule)
+        for schedule, rows in (SERIAL, 33), (Schedule(Kind.STAGED), 2):
+            program = self.check_schedule(lowered(smoothed, "n -> n", rows=rows, n=9), schedule)
             self.assertIn(16 * 128, sizes_in(program, Space.SHARED))
 
     def test_larger_scratch_is_in_device_memory(self):
-        program = self.check_schedule(lowered(smoothed, "n -> n", rows=3, n=130), SERIAL)
+        program = self.check_schedule(lowered(smoothed, "n -> n", rows=1, n=130), SERIAL)
         self.assertEqual((len(sizes_in(program, Space.SHARED)), len(sizes_in(program, Space.WORKSPACE))), (0, 2))

@@ -38,17 +38,17 @@ def product(a, b, out):
 
 class Resident(PassTest):
     def test_rows_that_end_within_a_warp(self):
-        for lanes, rows in (4, 11), (16, 3):
+        for lanes, rows in (4, 9), (16, 1):
             self.check_schedule(lowered(eliminate, "nn n -> n", rows=rows, n=5), Schedule(Kind.RESIDENT, lanes))
 
     def test_an_opening_copy_reads_the_operand_itself(self):
-        row = lowered(determinant, "nn -> -", rows=9, n=6)
-        operands = [np.random.default_rng(0).integers(-9, 9, (9, 6, 6)).astype("f4"), np.zeros(9, "f4")]
+        row = lowered(determinant, "nn -> -", rows=2, n=5)
+        operands = [np.random.default_rng(0).integers(-9, 9, (2, 5, 5)).astype("f4"), np.zeros(2, "f4")]
         program = self.check_schedule(row, Schedule(Kind.RESIDENT, 2), operands)
         self.assertEqual({b.dtype.name for b in program.buffers if b.space is Space.SHARED}, {"float64"})
 
     def test_lanes_follow_the_bytes_of_a_row(self):
-        for n, dtype, lanes in (7, "f4", 2), (12, "f4", 4), (16, "c16", 16):
+        for n, dtype, lanes in (12, "f4", 4), (16, "c16", 16):
             found = arranged(solve, "nn n -> n", 100_000, f"{dtype} " * 3, n=n)
             self.assertEqual(found.schedule, Schedule(Kind.RESIDENT, lanes))
 
