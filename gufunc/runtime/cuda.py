@@ -104,7 +104,8 @@ def _with_errors(run: Callable[..., None], listing: Listing) -> Callable[..., No
         if cupy.cuda.get_current_stream().is_capturing():
             raise RuntimeError(
                 "a kernel that can raise waits for the device, so it cannot be captured in a graph; "
-                "remove its raise and assert statements, and boundscheck=True"
+                "remove its raise and assert statements, and boundscheck=True; a random generator raises unless its "
+                "seed is unsigned and its parameters are constants"
             )
         on_device = cupy.zeros(length, np.uint64)
         run(*arguments, on_device)

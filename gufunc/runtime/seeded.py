@@ -70,7 +70,7 @@ class SeededPlan(Plan):
                 raise RuntimeError(
                     f"{self.name} draws from np.random's global generator, so it cannot be captured in a graph: every "
                     "replay would repeat its numbers; draw from np.random.default_rng(seed), and change the array of "
-                    "seeds between replays"
+                    "uint64 seeds between replays"
                 )
             launch(*arrays, *(_of_the_whole.get() or _Numbering()).operands(self.rows))
 
