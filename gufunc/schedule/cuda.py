@@ -11,13 +11,14 @@ from gufunc.ir import walk
 from gufunc.ir.nodes import WIDTH, Const, Fold, For, Load, Program, Space
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.cost import Estimate, Estimator, levels
+from gufunc.schedule.cuda_lines import LineRules
 from gufunc.schedule.cuda_nests import NEST_KINDS, NestRules
 from gufunc.schedule.cuda_orders import OrderRules
 from gufunc.schedule.cuda_recipes import build
 from gufunc.schedule.cuda_resident import ResidentRules
 from gufunc.schedule.operands import bind_operands
 from gufunc.schedule.schedule import SERIAL, TILE_SIDES, Kind, Schedule
-from gufunc.transform.bind import SLOTS
+from gufunc.transform.bind import SCRATCH_BYTES, SLOTS
 from gufunc.transform.cut import CHUNKS, outside_loops
 from gufunc.transform.hold import MOST_HELD, reused
 from gufunc.transform.memory import WARP, Inapplicable, volume
@@ -50,8 +51,8 @@ _LANES_ADVANTAGE = 2  # over a thread for each row at equal cost: lanes need no 
 _TILES = (64, 64, 4), (32, 32, 4), (16, 32, 2), (16, 16, 2)
 _STRIPS = (1, 1024, 8), (1, 256, 4), (1, 128, 2)
 _MOST_PADDING = 1.3  # cells in whole tiles, over cells needed
+_MOST_KEPT = 4 * SCRATCH_BYTES  # of scratch from one launch to the next, which all rows need at once
 _SHALLOWEST = 4  # a shorter inner loop has too little reuse
-_SCRATCH_BYTES = 2**28  # for the rows in flight, unless a few rows need more
 
 
 class CudaChooser(Chooser):
@@ -61,7 +62,7 @@ class CudaChooser(Chooser):
 
     def schedules(self) -> Iterator[Schedule]:
         yield from self._preferred()
-        if self._scratch_bytes * WARP > _SCRATCH_BYTES:  # a thread for each row would need a whole warp's
+        if self._scratch_bytes * WARP > SCRATCH_BYTES:  # a thread for each row would need a whole warp's
             yield self._team(min(_BLOCK, self._most_lanes))
         yield from (Schedule(Kind.STAGED), SERIAL)
         yield from (self._team(lanes) for lanes in (8, WARP, 4 * WARP))
@@ -74,6 +75,7 @@ class CudaChooser(Chooser):
         yield from filter(None, map(self.tiles, (None, 16, 32)))
         yield from self._rules.schedules()
         yield from self._resident.schedules()
+        yield from self._lines.schedules()
 
     def tiles(self, size: int | None) -> Schedule | None:
         if not self._nests:
@@ -108,6 +110,8 @@ class CudaChooser(Chooser):
                 raise Inapplicable("there is no nest of its shape")
         if schedule.kind in NEST_KINDS:
             depths = self._rules.depths(schedule, depths)
+        if schedule.kind == Kind.LINES:
+            depths = self._lines.depths(schedule, depths)
         if schedule.kind == Kind.RESIDENT:
             depths = self._resident.depths(schedule.lanes)
         if schedule.kind == Kind.BANDS and not self._bands(schedule.lanes):
@@ -167,6 +171,10 @@ class CudaChooser(Chooser):
         return NestRules(self, self.busy, self._most_lanes)
 
     @functools.cached_property
+    def _lines(self) -> LineRules:
+        return LineRules(self, self.busy, self._most_lanes)
+
+    @functools.cached_property
     def _resident(self) -> ResidentRules:
         return ResidentRules(self, self.busy)
 
@@ -181,6 +189,8 @@ class CudaChooser(Chooser):
         span = max(self.estimator.shared(min(WARP, self._most_lanes)).trips.values(), default=0)
         alone = self.estimator.alone()
         yield from self._resident.preferred()
+        if self.rows * self._scratch_bytes <= _MOST_KEPT:
+            yield from self._lines.preferred()
         yield from self._for_orderings(span)
         if self.rows_adjacent():
             across = Schedule(Kind.ACROSS)
@@ -290,7 +300,7 @@ class CudaChooser(Chooser):
     def _chunks(self, schedule: Schedule) -> int:
         if count := self._rules.chunks(schedule):
             return count
-        if schedule.kind not in (Kind.CHUNKS, Kind.BANDS, Kind.ACROSS, Kind.TILES, *NEST_KINDS):
+        if schedule.kind not in (Kind.CHUNKS, Kind.BANDS, Kind.ACROSS, Kind.TILES, Kind.LINES, *NEST_KINDS):
             return 1
         each = self._outermost_trips(schedule) / schedule.lanes
         across = schedule.kind == Kind.ACROSS  # its estimate would count coalesced accesses as scattered
@@ -327,5 +337,5 @@ class CudaChooser(Chooser):
         for bins in (fold.bins for fold in self._folds(schedule.lanes) if fold.bins and schedule.lanes > 1):
             each += needs_tally(bins, self.memory, True) * (self.estimator.value(bins.count) or 0) * bins.word.itemsize
         in_flight = self.machine.processors * self.machine.threads_per_processor // schedule.lanes
-        slots = max(1, min(self.rows, in_flight, _SCRATCH_BYTES // max(1, each)))
+        slots = max(1, min(self.rows, in_flight, SCRATCH_BYTES // max(1, each)))
         return -(-slots // WARP) * WARP if schedule.kind in (Kind.SERIAL, Kind.STAGED) else slots

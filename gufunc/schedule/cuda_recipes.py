@@ -18,6 +18,7 @@ from gufunc.schedule.prepare import PreparedKernel
 from gufunc.schedule.schedule import Kind, Schedule
 from gufunc.transform.bind import (
     LIVE,
+    PRIVATE_BYTES,
     RESIDENT_IN_SCANS,
     ROW,
     ROWS,
@@ -30,6 +31,7 @@ from gufunc.transform.bind import (
 from gufunc.transform.columns import by_columns
 from gufunc.transform.cut import Phase, cut, in_bands, in_chunks, outside_loops
 from gufunc.transform.hold import hold, reused
+from gufunc.transform.lines import by_lines, short_and_long
 from gufunc.transform.memory import WARP, Inapplicable
 from gufunc.transform.mirror import mirror_scattered
 from gufunc.transform.order_device import across_device, long_orderings
@@ -52,8 +54,6 @@ from gufunc.transform.tally import tally
 from gufunc.transform.team import Team
 from gufunc.transform.tile import find_tiles, tiled
 from gufunc.transform.transpose import find_transposition, transposed
-
-_PRIVATE_BYTES = 512  # of scratch in a thread's local memory
 
 
 @functools.lru_cache(maxsize=512)
@@ -82,6 +82,7 @@ def build(
         Kind.COLUMN_CHUNKS: recipe.columns,
         Kind.TRANSPOSED: recipe.transposed,
         Kind.PAIRS: recipe.pairs,
+        Kind.LINES: recipe.lines,
     }
     return steps.get(schedule.kind, recipe.chunks)(body)
 
@@ -102,6 +103,8 @@ class _Recipe:
 
     def orderings(self, body: Body) -> Body:
         """Expands them for one thread, or prepares them for `share` and `cut` to expand."""
+        if self.schedule.kind == Kind.LINES:
+            return prepare_for_team(body, self.team.lanes, self.memory, walk.orderings(tuple(self._nests(body))))
         if self.team.lanes == 1:
             return expand_serially(in_networks(body, self.memory), self.memory)
         if self.schedule.kind in (Kind.LANES, Kind.CHUNKS):  # the others work from the loops as they were judged
@@ -175,6 +178,22 @@ class _Recipe:
         phases = {tiles: in_bands(tiles, self.memory) for _, tiles in code.values() if tiles}
         return self.chunks(body, phases) if phases else self.lanes(body)
 
+    def lines(self, body: Body) -> Program:
+        def phase(loop: For, own: Collection[str], lanes: int) -> Phase:
+            found, sizes = by_lines(loop, own, Team(lanes), self.memory, self.machine.shared_bytes)
+            self.sizes = {**self.sizes, **sizes}
+            return found
+
+        def phases(loop: For) -> list[Phase]:
+            own, lanes = self.kernel.lines[loop.counter], self.schedule.line_lanes
+            versions = short_and_long(self.kernel.verdicts[loop.counter].loop, loop, own, self.memory)
+            if versions is None:
+                return [phase(loop, own, lanes)]
+            short, its_own, long = versions
+            return [phase(short, its_own, 1), phase(long, own, lanes)]
+
+        return self.chunks(body, {loop: phases(loop) for loop in self._nests(body)})
+
     def _nests(self, body: Body) -> list[For]:
         return [loop for loop in outside_loops(body) if loop.counter in self.own]
 
@@ -196,7 +215,7 @@ class _Recipe:
 
         self.team.declare_ranges(self.memory)
         phases = cut(body, loops, widen, self.memory, self.spread)
-        self.sizes = place_scratch(self.memory, ROW, ROWS, interleaved=across)
+        self.sizes = {**self.sizes, **place_scratch(self.memory, ROW, ROWS, interleaved=across, placed=self.sizes)}
         launches = []
         for phase in phases:
             team = Team(phase.lanes) if phase.lanes else self.team
@@ -209,7 +228,7 @@ class _Recipe:
         """For a thread for each row: in its registers, in shared memory, in its local memory or in the workspace."""
         body = keep_in_registers(body, self.memory)
         interleave_shared(body, self.memory, self.machine.shared_bytes)
-        keep_private(self.memory, _PRIVATE_BYTES)
+        keep_private(self.memory, PRIVATE_BYTES)
         self.sizes = place_scratch(self.memory, SLOT, SLOTS, interleaved=True)
         self._persist(body)
         return body

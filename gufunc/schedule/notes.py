@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +20,15 @@ _IN_FLOAT64 = "float64 arithmetic on float32 data"
 
 def notes(kernel: PreparedKernel, cuda: bool) -> tuple[str, ...]:
     caveats = () if cuda else _in_order_on_the_cpu(kernel)
-    return tuple(dict.fromkeys([*_verdicts(kernel), *caveats, *_double_precision(kernel)]))
+    return tuple(
+        dict.fromkeys([*_verdicts(_with_lines(kernel) if cuda else kernel), *caveats, *_double_precision(kernel)])
+    )
+
+
+def _with_lines(kernel: PreparedKernel) -> PreparedKernel:
+    """A GPU gives each iteration of a loop that sorts its own temporaries."""
+    loops = (kernel.verdicts[counter].loop for counter in kernel.lines)
+    return replace(kernel, verdicts={**kernel.verdicts, **{loop.counter: Verdict(loop, "map") for loop in loops}})
 
 
 def condensed(full: tuple[str, ...]) -> list[str]:

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from gufunc.analysis.lines import fitted_to_counts, line_loops
 from gufunc.analysis.loops import Verdict, judge
 from gufunc.ir import walk
 from gufunc.ir.evaluate import EXACT, evaluate
@@ -52,6 +53,11 @@ class PreparedKernel:
     def in_order(self) -> PreparedKernel:
         """The better code for one thread: restructured loops do more work, so that lanes can share it."""
         return self.original or self
+
+    @functools.cached_property
+    def lines(self) -> Mapping[Var, frozenset[str]]:
+        """The loops that are serial only for the temporaries in which they sort, with those temporaries."""
+        return line_loops(self.body, self.buffers, self.facts)
 
     @property
     def operands(self) -> list[Buffer]:
@@ -124,6 +130,7 @@ def _prepared(
         body = interchange(tidy(body, facts), facts)
     body = simplify(promote_in_loops(tidy(body, facts), buffers, facts), facts)
     body = simplify(merge_loops(body, buffers, is_parallel), facts)
+    buffers = fitted_to_counts(body, buffers, facts) if cuda else buffers
     written = _judged(PreparedKernel(kernel.name, buffers, body, facts, {}, by_value), rounding)
     return _restructured(written, rounding)
 

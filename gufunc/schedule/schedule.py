@@ -19,6 +19,7 @@ class Kind(enum.Enum):
     COLUMN_CHUNKS = "a thread for each chunk of each column"
     TRANSPOSED = "square tiles that turn in shared memory"
     PAIRS = "a warp for each tile of pairs, with its sides staged"
+    LINES = "{line_team} for each line that a loop sorts"
     VECTORS = "parallel loops in vectors"
     TOGETHER = "{lanes} rows at once through each loop"
     PIECES = "each long loop cut into tasks, and parallel loops in vectors"
@@ -30,10 +31,12 @@ class Schedule:
     lanes: int = 1
     holds: bool = False  # rows that are used more than once stay in registers
     tile: tuple[int, int, int] = (1, 1, 1)  # height, width and side
+    line_lanes: int = 1  # for each line under `LINES`, where `lanes` are for the kernel's other loops
 
     def __str__(self) -> str:
         height, width, side = self.tile
-        text = self.kind.value.format(lanes=self.lanes, height=height, width=width, side=side)
+        line_team = f"{self.line_lanes} lanes" if self.line_lanes > 1 else "a thread"
+        text = self.kind.value.format(lanes=self.lanes, line_team=line_team, height=height, width=width, side=side)
         return f"{text}, with reused rows in registers" if self.holds else text
 
 

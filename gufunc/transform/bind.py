@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from gufunc.analysis.liveness import exposed
@@ -36,6 +36,9 @@ from gufunc.transform.team import TEAM_INDEX, Team
 ROW, ROWS = Var("row.index", INDEX), Var("row.count", INDEX)
 TOP, LIVE = Var("row.top", INDEX), Var("row.live", BOOL)  # a warp's first row, and whether this lane has a row
 SLOT, SLOTS = Var("slot.index", INDEX), Var("slot.count", INDEX)  # of scratch: one for each row in flight
+
+PRIVATE_BYTES = 512  # of scratch in a CUDA thread's local memory
+SCRATCH_BYTES = 2**28  # in device memory for the rows in flight, unless a few rows need more
 
 _CACHE_LINE = 64
 _THREADS = 128  # in a block of several teams
@@ -154,14 +157,19 @@ class ProgramBuilder:
 
 
 def place_scratch(
-    memory: Memory, slot: Expr, slots: Expr, interleaved: bool = False, apart: bool = False
+    memory: Memory,
+    slot: Expr,
+    slots: Expr,
+    interleaved: bool = False,
+    apart: bool = False,
+    placed: Collection[str] = (),
 ) -> dict[str, Expr]:
-    """Gives each of `slots` rows its own part of every scratch buffer. Returns the buffers' whole sizes.
+    """Gives each of `slots` rows its own part of every scratch buffer that is not `placed`. Returns their whole sizes.
 
     The rows of a warp may be `interleaved`, or rows kept `apart`, so that no two CPU cores write to one cache line.
     """
     sizes = {}
-    for buffer in [buffer for buffer in memory.buffers.values() if buffer.space == Space.SCRATCH]:
+    for buffer in [b for b in memory.buffers.values() if b.space == Space.SCRATCH and b.name not in placed]:
         shape = tuple(reduced(op("max", length, 1), memory.facts) for length in buffer.shape)
         room, count = plus(volume(shape), _CACHE_LINE // buffer.dtype.itemsize * apart), slots
         if interleaved:

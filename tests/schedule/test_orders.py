@@ -41,5 +41,14 @@ class Choices(unittest.TestCase):
         for launch in found.program.launches:
             self.assertGreater(evaluate(launch.blocks, found.values), H100.processors)
 
-    def test_the_windows_of_many_rows_stay_with_one_thread(self):
-        self.assertEqual(arranged(rolling, "n - -> n", 10**5, "f4 i8 f4").schedule.lanes, 1)
+    def test_windows_are_spread_unless_many_rows_lie_side_by_side(self):
+        self.assertEqual(arranged(rolling, "n - -> n", 1, "f4 i8 f4", n=10**6).schedule.kind, Kind.LINES)
+        self.assertEqual(arranged(rolling, "n - -> n", 10**5, "f4 i8 f4", transposed=True).schedule.lanes, 1)
+
+    def test_the_lines_of_few_matrices_get_a_team_each(self):
+        def along(a, out):
+            out[:] = np.median(a, axis=1)
+
+        found = [arranged(along, "mn -> m", rows, m=500, n=n).schedule for rows, n in ((1, 9), (1, 777), (10**4, 777))]
+        self.assertEqual([each.kind for each in found], [Kind.LINES, Kind.LINES, Kind.LANES])
+        self.assertEqual([each.line_lanes for each in found[:2]], [1, 32])

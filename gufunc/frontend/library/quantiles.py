@@ -76,7 +76,6 @@ def _quantile_of(
 
 
 def _one_quantile(a: Any, q: Any, method: str, dtype: Any, skip_nan: bool) -> Any:
-    _check_quantile(q)
     keys, valid = keys_of(a)
     return _quantile_of(keys, valid, q, method, a.dtype, dtype, skip_nan, False)
 
@@ -100,6 +99,7 @@ def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skip_nan: 
     if method in ("linear", "midpoint"):
         dtype = np.result_type(dtype, 1.0 if is_weak(q) else floating(np.asarray(q).dtype))
     if np.ndim(q) == 0:
+        _check_quantile(q)
         return across(_one_quantile, source, axis, keepdims, q, method, dtype, skip_nan)
     each = np.ravel(np.asarray(q))
     for i in range(len(each)):
