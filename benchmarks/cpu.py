@@ -1,6 +1,7 @@
 """Time the CPU target beside numba.guvectorize and NumPy, and JAX and numbagg where they are installed.
 
-workloads  the best of interleaved calls, each of which allocates its output; every result is checked
+workloads  the best of interleaved calls, each of which allocates its output; every result is checked.
+           gufunc runs on all threads against the better of Numba's targets, and on one against its cpu target
 call       the cost of a call on a (4, 8) array
 start      a new process's time to its first result, with an empty disk cache, and the best of three with a warm one
 scaling    time and extra memory at ten times the size (the memory is read from Linux's /proc)
@@ -27,12 +28,14 @@ import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
+import llvmlite.binding as llvm
 import numba
 import numpy as np
 
 import gufunc
-from benchmarks import compiles, mathematics, monte_carlo, peers, report, spectra, suites
+from benchmarks import compiles, everyday, mathematics, monte_carlo, peers, report, spectra, suites
 from benchmarks.suites import named
 from benchmarks.workloads import Args, Shape, Workload
 
@@ -40,6 +43,8 @@ ROUNDS = {"full": 7, "small": 2}
 WARM_STARTS = {"full": 3, "small": 1}
 NUMBA = ["numba cpu", "numba parallel"]
 PARTS = ("workloads", "call", "start", "scaling", "compiles", "random", "spectra", "functions", "jitted")
+ONE_THREAD = "gufunc, 1 thread"
+BEYOND_AVX2 = ("avx512", "avx10", "amx", "evex")  # what the names of those features start with
 
 # Imports count, since gufunc defers Numba's until the first call.
 FIRST_CALL = """
@@ -65,6 +70,9 @@ def best_seconds(calls: Mapping[str, Callable[[], Any]], rounds: int, number: in
 
 def contenders(workload: Workload, args: Args) -> dict[str, Callable[[], Any]]:
     calls = {"gufunc": functools.partial(workload.build(gufunc.guvectorize, target="cpu"), *args)}
+    calls[ONE_THREAD] = functools.partial(workload.build(gufunc.guvectorize, target="cpu"), *args)
+    with mock.patch.dict(os.environ, GUFUNC_NUM_THREADS="1"):  # a ufunc reads it at its first call on such arrays
+        calls[ONE_THREAD]()
     for name in NUMBA:
         calls[name] = functools.partial(workload.build(numba.guvectorize, target=name.split()[1]), *args)
     if not peers.has_array_form(workload):
@@ -85,9 +93,14 @@ def time_suite(suite: str, workloads: list[Workload], size: str) -> report.Times
         calls, expected = contenders(workload, args), workload.expected(args)
         right = {name: call for name, call in calls.items() if report.is_right(name, workload, call(), expected)}
         times[workload.name] = {**dict.fromkeys(calls, report.WRONG), **best_seconds(right, ROUNDS[size])}
-    speedups = report.ratios(times, NUMBA)
-    report.print_times(f"{suite} workload (ms)", times, 1e3, {"best Numba / gufunc": speedups})
-    report.print_speedup("the better of Numba's targets", speedups)
+    speedups, alone = report.ratios(times, NUMBA), report.ratios(times, NUMBA[:1], ONE_THREAD)
+    report.print_times(f"{suite} workload (ms)", times, 1e3, {"best Numba / gufunc": speedups, "on 1 thread": alone})
+    sorting = {workload.name for workload in workloads if workload.kernel in everyday.ORDER_STATISTICS}
+    for label, ratios in ("the better of Numba's targets", speedups), ("Numba's cpu target on one thread", alone):
+        report.print_speedup(label, ratios)
+        if sorting:
+            others = {name: ratio for name, ratio in ratios.items() if name not in sorting}
+            report.print_speedup(f"{label}, without the order statistics", others)
     for peer in ("numpy", "jax", "numbagg"):
         report.print_speedup(peer, report.ratios(times, [peer]))
     return times
@@ -98,7 +111,8 @@ def time_workloads(chosen: Mapping[str, list[Workload]], size: str, chart: Path 
     tables = {f"CPU, {suite}": time_suite(suite, workloads, size) for suite, workloads in chosen.items()}
     if chart:
         report.draw(chart, tables, NUMBA, "speed relative to the better of Numba's cpu and parallel targets")
-    return all(row["gufunc"] != report.WRONG for times in tables.values() for row in times.values())
+    rows = [row for times in tables.values() for row in times.values()]
+    return all(report.WRONG not in (row["gufunc"], row[ONE_THREAD]) for row in rows)
 
 
 def time_small_call() -> None:
@@ -158,10 +172,24 @@ def measure_scaling(workloads: list[Workload], size: str) -> None:
     report.print_table(["scaling", "ms", "ms at 10x", "ratio", "extra MB", "extra MB at 10x"], rows)
 
 
+def run_with_avx2_alone() -> int:
+    """Runs this command again in a process where Numba and gufunc compile for no wider vectors."""
+    features = llvm.get_host_cpu_features()
+    if not features.get("avx2"):
+        sys.exit("--avx2 needs a processor that has AVX2")
+    features.update({name: False for name in features if name.startswith(BEYOND_AVX2)})
+    command = [sys.executable, "-m", "benchmarks.cpu", *(word for word in sys.argv[1:] if word != "--avx2")]
+    return subprocess.call(command, env=os.environ | {"NUMBA_CPU_FEATURES": features.flatten()})
+
+
 def main() -> int:
     parser = report.command_line(__doc__)
     parser.add_argument("--part", action="append", choices=PARTS, help="run only this part (repeatable)")
+    parser.add_argument("--avx2", action="store_true", help="have Numba and gufunc use no AVX-512; others still may")
+    parser.allow_abbrev = False
     options = parser.parse_args()
+    if options.avx2:
+        return run_with_avx2_alone()
     parts, chosen = options.part or PARTS, suites.chosen(options)
     os.environ["JAX_PLATFORMS"] = "cpu"
     warnings.simplefilter("ignore", RuntimeWarning)  # nanmean has a row of NaN

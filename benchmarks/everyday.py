@@ -186,6 +186,9 @@ def ranks(x, out):
         out[order[place]] = place
 
 
+ORDER_STATISTICS = median, nan_quantile, ensemble_score, ranks
+
+
 # Nests
 
 

@@ -31,7 +31,7 @@ def installed(library: str) -> bool:
 
 
 def is_right(contender: str, workload: Workload, result: Any, expected: Any) -> bool:
-    tolerance = workload.tolerance if contender == "gufunc" or not workload.tolerance else PEER_TOLERANCE
+    tolerance = workload.tolerance if contender.startswith("gufunc") or not workload.tolerance else PEER_TOLERANCE
     return relative_error(result, expected) <= tolerance
 
 

@@ -12,7 +12,7 @@ from gufunc.backend.values import I8, I32, I64, VOID, Register, assembly, call, 
 GLOBAL, SHARED = 1, 3  # NVVM's address spaces
 ALIGNMENT = 16
 CPU_ALIGNMENT = 64  # a cache line, and the widest vector
-UNROLL = "gufunc.unroll"
+UNROLL, VECTOR = "gufunc.unroll", "gufunc.vector"
 SHUFFLE_MODES = {"shuffle_from": (0, 31), "shuffle_up": (1, 0), "shuffle_xor": (3, 31)}  # with the lane to clamp to
 
 
@@ -134,23 +134,29 @@ def mark_unrolled(builder: ir.IRBuilder) -> None:
     builder.or_(I32(0), I32(0), name=UNROLL)
 
 
+def mark_vector(builder: ir.IRBuilder) -> None:
+    """The same for a loop that must stay whole until LLVM's loop vectoriser has seen it, which copes with branches."""
+    builder.or_(I32(0), I32(0), name=VECTOR)
+
+
 def keep_scalar(builder: ir.IRBuilder) -> None:
     """Keeps LLVM from vectorising the loop in hand. Under fast-math, vectors and their remainder may round apart."""
     builder.asm(ir.FunctionType(VOID, []), "", "", [], side_effect=True)
 
 
 def annotate(function: ir.Function) -> None:
-    """Tell LLVM what Numba cannot: that addresses stay in bounds, and which loops to unroll."""
+    """Tell LLVM what Numba cannot: that addresses stay in bounds, and which loops to unroll or vectorise."""
     repeats = _back_edges(function)
     for block in function.blocks:
         for instruction in block.instructions:
             if isinstance(instruction, ir.GEPInstr):
                 instruction.inbounds = True
-            elif instruction.name.startswith(UNROLL):
+            elif instruction.name.startswith((UNROLL, VECTOR)):
                 latch = block
                 while (latch, successor := _successors(latch)[0]) not in repeats:
                     latch = successor
-                latch.terminator.set_metadata("llvm.loop", _unroll_request(function.module))
+                request = _unroll_request if instruction.name.startswith(UNROLL) else _vector_request
+                latch.terminator.set_metadata("llvm.loop", request(function.module))
 
 
 def _successors(block: ir.Block) -> list[ir.Block]:
@@ -173,7 +179,17 @@ def _back_edges(function: ir.Function) -> set[tuple[ir.Block, ir.Block]]:
 
 
 def _unroll_request(module: ir.Module) -> Any:
-    full = module.add_metadata(["llvm.loop.unroll.full"])
-    loop = ir.values.MDValue(module, [full], name=str(len(module.metadata)))
-    loop.operands = (loop, full)  # a loop's metadata names itself first
+    return _loop_metadata(module, module.add_metadata(["llvm.loop.unroll.full"]))
+
+
+def _vector_request(module: ir.Module) -> Any:
+    """LLVM prints a warning if it cannot obey a forced width. So this only puts unrolling off until it has tried."""
+    done = module.add_metadata(["llvm.loop.isvectorized", I32(1)])
+    afterwards = module.add_metadata(["llvm.loop.vectorize.followup_all", done])
+    return _loop_metadata(module, module.add_metadata(["llvm.loop.unroll.disable"]), afterwards)
+
+
+def _loop_metadata(module: ir.Module, *properties: Any) -> Any:
+    loop = ir.values.MDValue(module, properties, name=str(len(module.metadata)))
+    loop.operands = (loop, *properties)  # a loop's metadata names itself first
     return loop

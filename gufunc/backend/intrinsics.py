@@ -13,7 +13,7 @@ import numpy as np
 from numba import from_dtype, types
 from numba.extending import intrinsic
 
-from gufunc.backend import casts, effects, hardware
+from gufunc.backend import casts, effects, hardware, squares
 from gufunc.backend.listing import Argument, Listing, is_half, storage
 from gufunc.backend.names import NUMBERS, ZEROS, type_name
 from gufunc.backend.operations import OPERATIONS, result_type
@@ -77,6 +77,8 @@ def _common(flavour: Flavour) -> dict[str, Any]:
     names.update({name: _zero(name, *kind, flavour) for name, kind in ZEROS.items()})
     names["address"] = _address(flavour)
     names["unroll"] = _action("unroll", 0, hardware.mark_unrolled)
+    names["in_vectors"] = _action("in_vectors", 0, hardware.mark_vector)
+    names["copy_transposed"] = _copy_transposed()
     names["next_task"] = _action("next_task", 0, hardware.keep_scalar if flavour.fastmath else lambda _: None)
     names["fail"], names["show"] = _fail(flavour), _show_on_cpu(flavour)
     return names
@@ -159,6 +161,21 @@ def _copy(name: str, wide: tuple[bool, bool], flavour: Flavour) -> Any:
         return types.void, emit
 
     return _define(name, 5, define, prefer_literal=True)
+
+
+def _copy_transposed() -> Any:
+    def define(*kinds: types.Type) -> Any:
+        dtype, width = DTYPES[kinds[0].dtype], kinds[6].literal_value
+
+        def emit(
+            builder: Any, target: Any, to: Any, to_pitch: Any, source: Any, at: Any, at_pitch: Any, _: Any
+        ) -> None:
+            into, out_of = builder.gep(target, [to]), builder.gep(source, [at])
+            squares.transpose(builder, into, to_pitch, out_of, at_pitch, dtype, width)
+
+        return types.void, emit
+
+    return _define("copy_transposed", 7, define, prefer_literal=True)
 
 
 def _atomic(operation: str) -> Any:

@@ -34,6 +34,7 @@ RESERVED = frozenset(
         *(prefix + type_name(dtype) for dtype in NUMBERS for prefix in ("", "as_", "private_", "shared_")),
         *(prefix + name for name in HALVES for prefix in ("to_", "from_")),
         *"copy copy_in copy_out copy_private sync_block sync_warp unroll next_task fail show address run_row".split(),
+        *"copy_transposed in_vectors".split(),
         *"nan inf cmath range len slice".split(),  # Numba refuses a function that rebinds the last three
     ]
 )

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 from collections.abc import Callable
 
 import llvmlite.binding as llvm
@@ -27,8 +28,10 @@ class _MethodDefinition(ctypes.Structure):
 
 @functools.cache
 def processor() -> tuple[str, str, str]:
-    """The triple, the model and the features of this CPU."""
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    """The triple, the model and the features of this CPU, or of the one that Numba is told to compile for."""
+    model = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
+    features = "" if model.lower() == "generic" else llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), model, os.environ.get("NUMBA_CPU_FEATURES", features)
 
 
 def has_fma() -> bool:

@@ -140,6 +140,10 @@ class _Printer:
                 yield from self._optional(body)[0]
             case nodes.Break():
                 yield "break"
+            case nodes.Transpose(target, to, source, at, width, to_pitch, at_pitch):
+                into = f"{self._buffer(target, written=True)}, {self.expression.offset(to)}, {self._text(to_pitch)}"
+                out_of = f"{self._buffer(source)}, {self.expression.offset(at)}, {self._text(at_pitch)}"
+                yield f"copy_transposed({into}, {out_of}, {width})"
             case nodes.Copy(target, to, source, at, width):
                 function = COPIES[self._is_private(target), self._is_private(source)]
                 places = f"{self._buffer(target, written=True)}, {self.expression.offset(to)}"
@@ -175,6 +179,8 @@ class _Printer:
         yield from self._optional((*loop.body, step))[0]
         if loop.unroll:
             yield "    unroll()"
+        if loop.vector:
+            yield "    in_vectors()"
         if loop.counter == SPANNED:
             yield "    next_task()"
 

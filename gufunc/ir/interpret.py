@@ -105,6 +105,11 @@ class _Machine:
                 return None if jump == nodes.Exit(label) else jump
             case nodes.Exit() | nodes.Break():
                 return statement
+            case nodes.Transpose(target, to, source, at, width):
+                to_pitch, at_pitch = int(self.value(statement.to_pitch)), int(self.value(statement.at_pitch))
+                for line, column in np.ndindex(width, width):  # the buffers must be flat
+                    moved = self.arrays[source][self._element(source, at, line * at_pitch + column)]
+                    self.arrays[target][self._element(target, to, column * to_pitch + line)] = moved
             case nodes.Copy(target, to, source, at, width):
                 values = [self.arrays[source][self._element(source, at, k)] for k in range(width)]
                 for k, moved in enumerate(values):

@@ -163,6 +163,7 @@ class For(Statement):
     unroll: bool = False  # the bounds are constant, and the compiler must write the loop out
     folds: tuple[Fold, ...] | None = None  # set where the iterations are independent but for these
     rare: bool = False  # a fall-back that seldom does much, which estimates and `explain` pass over
+    vector: bool = False  # the compiler is asked to make vectors of its iterations before it writes any out
 
 
 @dataclass(frozen=True)
@@ -249,6 +250,17 @@ class Copy(Statement):
     source: str
     at: tuple[Expr, ...]
     width: int
+
+
+@dataclass(frozen=True)
+class Transpose(Copy):
+    """For the CPU: moves `width` lines of `width` adjacent elements, each to a column. Nothing need be aligned.
+
+    A pitch is the distance in memory from one line to the next, in elements and of any sign.
+    """
+
+    to_pitch: Expr
+    at_pitch: Expr
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,9 @@ def _statement(statement: Stmt) -> str:
             return "break"
         case nodes.Effect():
             return _effect(statement)
+        case nodes.Transpose(target, to, source, at, width, to_pitch, at_pitch):
+            sides = f"{target}[{_listed(to)}] by {text(to_pitch)} = {source}[{_listed(at)}] by {text(at_pitch)}"
+            return f"{sides}, {width} square, transposed"
         case nodes.Copy(target, to, source, at, width):
             return f"{target}[{_listed(to)}] = {source}[{_listed(at)}], {width} wide"
         case nodes.Barrier(mask):
@@ -137,7 +140,8 @@ def _loop(loop: For) -> str:
     bounds = [loop.start, loop.stop, loop.step]
     if loop.step == Const(1, nodes.INDEX):
         bounds = [loop.stop] if loop.start == Const(0, nodes.INDEX) else [loop.start, loop.stop]
-    marks = "rare " * loop.rare + "unrolled " * loop.unroll + "parallel " * (loop.folds is not None)
+    marks = "rare " * loop.rare + "unrolled " * loop.unroll + "vector " * loop.vector
+    marks += "parallel " * (loop.folds is not None)
     inside = [*map(text, loop.folds or ()), *map(text, loop.body)]
     return _suite(f"{marks}for {loop.counter.name} in range({_listed(bounds)})", inside)
 

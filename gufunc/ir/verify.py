@@ -46,6 +46,7 @@ _ALLOWED_IN: dict[str, set[Dialect]] = {
     **dict.fromkeys(("step", "unroll", "Copy", "thread", "block", "PRIVATE", "SHARED", "WORKSPACE"), _SCHEDULED),
     **dict.fromkeys(("Barrier", *ops.SHUFFLES), {Dialect.SCHEDULED, Dialect.CUDA}),
     "blend": _SCHEDULED,
+    **dict.fromkeys(("vector", "Transpose"), {Dialect.SCHEDULED, Dialect.CPU}),
     "Atomic": {Dialect.MARKED, Dialect.SCHEDULED, Dialect.CUDA},
     **dict.fromkeys(("Sort", "Select", "SCRATCH"), set(Dialect) - _PROGRAMS),
 }
@@ -227,6 +228,7 @@ class _Verifier:
         for bound in bounds:
             self._require(bound, INDEX, "a bound")
         marks = {"step": loop.step != Const(1, INDEX), "unroll": loop.unroll, "folds": loop.folds is not None}
+        marks["vector"] = loop.vector
         for mark in filter(marks.get, marks):
             self._allow(mark)
         if isinstance(loop.step, Const) and loop.step.value <= 0:
@@ -265,7 +267,9 @@ class _Verifier:
             self._expression(argument)
         match effect.action:
             case nodes.Raise(_, arguments):
-                needed = sum(map(_slots, arguments)) + (self.dialect in _PROGRAMS)
+                needed = sum(map(_slots, arguments))
+                is_tied = self.dialect is Dialect.SCHEDULED and len(effect.args) > needed  # to its row already
+                needed += is_tied or self.dialect in _PROGRAMS
             case nodes.Print(pieces):
                 needed = _slots(pieces)
             case nodes.Call(_, ranks):
@@ -286,7 +290,10 @@ class _Verifier:
         if dtype is not None:
             self._expression(Load(copy.target, copy.to, dtype))
             self._expression(Load(copy.source, copy.at, dtype))
-            if not 1 <= copy.width <= _WIDEST_COPY // dtype.itemsize:
+            if isinstance(copy, nodes.Transpose):
+                self._require(copy.to_pitch, INDEX, "a pitch")
+                self._require(copy.at_pitch, INDEX, "a pitch")
+            elif not 1 <= copy.width <= _WIDEST_COPY // dtype.itemsize:
                 self._fail(f"a copy moves from one element to {_WIDEST_COPY} bytes")
 
     def _ordering(self, ordering: nodes.Ordering) -> None:

@@ -24,6 +24,7 @@ from gufunc.ir.nodes import (
     Sort,
     Stmt,
     Store,
+    Transpose,
     Var,
     While,
 )
@@ -53,6 +54,8 @@ def operands(statement: Stmt) -> tuple[Expr, ...]:
             return statement.start, statement.stop, statement.step
         case Effect():
             return statement.args
+        case Transpose():
+            return (*statement.to, *statement.at, statement.to_pitch, statement.at_pitch)
         case Copy():
             return (*statement.to, *statement.at)
         case Barrier() if statement.mask is not None:
@@ -184,6 +187,10 @@ def with_operands(statement: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
             return replace(statement, start=start, stop=stop, step=step)
         case Effect():
             return replace(statement, args=tuple(map(change, statement.args)))
+        case Transpose():
+            to, at = tuple(map(change, statement.to)), tuple(map(change, statement.at))
+            to_pitch, at_pitch = change(statement.to_pitch), change(statement.at_pitch)
+            return replace(statement, to=to, at=at, to_pitch=to_pitch, at_pitch=at_pitch)
         case Copy():
             return replace(statement, to=tuple(map(change, statement.to)), at=tuple(map(change, statement.at)))
         case Barrier() if statement.mask is not None:

@@ -22,7 +22,7 @@ _FEWEST_ADJACENT = 8  # rows side by side that fill a sector, or a vector
 class Chooser(abc.ABC):
     def __init__(self, kernel: PreparedKernel, call: CallClass, values: dict[str, int], machine: Machine) -> None:
         self.prepared, self.call, self.values, self.machine = kernel, call, values, machine
-        self.kernel = kernel if machine.cuda else kernel.in_order  # only a GPU's lanes repay the added work
+        self.kernel = kernel if machine.cuda else kernel.for_cpu or kernel.in_order
         self.rows, self.memory = values[ROWS.name], bind_operands(self.kernel, call).memory
         self.estimator = Estimator(self.kernel, self.memory, values, machine)
 

@@ -41,6 +41,8 @@ from gufunc.transform.memory import WARP, Memory, volume
 from gufunc.transform.order_network import fits_registers
 from gufunc.transform.parallelise import nest
 from gufunc.transform.stage import LONGEST_WHOLE
+from gufunc.transform.steady import settled_body
+from gufunc.transform.vectorise import turned_loops
 
 # In instructions. These rank schedules, and are no timings.
 _STATEMENT = 2
@@ -52,6 +54,8 @@ _BIN = 6  # clearing a bin and merging it
 _JOINED = 10  # recovering the counters of a collapsed nest
 _UNKNOWN_TRIPS = 32
 _COMPARISON = {True: 64, False: 3}  # with its share of the moves; on CUDA, lanes branch apart and scatter
+_TURNED = 1.5  # times the cost of a body on the CPU, where its elements are transposed for the lanes
+_WINDOWS = 8  # the fewest that a loop must be as long as, since those at its ends run without vectors
 _SELECTION = 3  # comparisons for each key
 
 
@@ -190,12 +194,16 @@ class Estimator:
         options, trips = [], 1
         loops = nest(loop, self.kernel.verdicts)
         if not self.machine.cuda:
-            loops = loops[:1] if can_jam(loop.body, loop.counter) else []
+            loops = loops[:1] if can_jam(loop.body, loop.counter) or self._slides_windows(loop) else []
         for depth, inner in enumerate(loops, 1):
             trips *= self.trips(inner)
             each = self._serial(inner.body, inner.counter) * (1 + levels(folds) / 2) + _JOINED * (depth - 1)
+            if not self.machine.cuda and turned_loops(loop, self.memory):
+                each = min(each, self._serial(loop.body, None) * _TURNED)
             each += _SCAN * sum(len(fold.state) - len(fold.gains) for fold in folds if fold.scan)
             cost = math.ceil(trips / lanes) * each + self._merging(folds, lanes)
+            if not self.machine.cuda and trips < 2 * lanes and any(len(fold.state) > 1 for fold in folds):
+                continue  # merging the lanes of an argmax takes longer than so short a loop
             options.append(Estimate(cost, {loop.counter: depth}, {loop.counter: trips}))
         if options and top and outermost:
             return options[-1]
@@ -206,12 +214,18 @@ class Estimator:
     def _merging(self, folds: tuple[Fold, ...], lanes: int) -> float:
         return _MERGE[self.machine.cuda] * len(folds) + _BIN * self.bins(folds, lanes)
 
+    def _slides_windows(self, loop: For) -> bool:
+        """Whether its inner loops are short, and run alike in all its iterations but the first and the last few."""
+        trips = self.trips(loop)
+        are_short = all(self.trips(inner) * _WINDOWS <= trips for inner in walk.loops(loop.body))
+        return are_short and can_jam(settled_body(loop, self.memory), loop.counter)
+
     def fits(self, folds: tuple[Fold, ...], lanes: int) -> bool:
         """Whether `lanes` can share a loop with these folds."""
+        if not self.machine.cuda:  # it has other ways with these loops
+            return not any(fold.scan or fold.bins or fold.stops for fold in folds)
         if not any(fold.scan or fold.bins for fold in folds):
             return True
-        if not self.machine.cuda:
-            return False
         folds = tuple(fold for fold in folds if fold.scan or (fold.bins and not fold.bins.atomic))
         if folds and lanes > WARP:
             return False

@@ -99,7 +99,7 @@ class CudaChooser(Chooser):
         return Schedule(Kind.TILES, lanes, tile=next(filling, snug[-1]))
 
     def program(self, schedule: Schedule) -> Program:
-        if schedule.kind in (Kind.VECTORS, Kind.TOGETHER, Kind.PIECES):
+        if schedule.kind in (Kind.VECTORS, Kind.TOGETHER, Kind.LOCKSTEP, Kind.SCANS, Kind.PIECES):
             raise Inapplicable("it is for the CPU")
         depths = dict(self._estimate(schedule).depths)
         if schedule.kind == Kind.TILES:

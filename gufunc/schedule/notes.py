@@ -106,7 +106,7 @@ def _summary(verdicts: list[Verdict | None], ordering: str | None) -> str:
 
 def _in_order_on_the_cpu(kernel: PreparedKernel) -> Iterator[str]:
     if kernel.original or any(verdict.kind in ("scan", "group-by") for verdict in kernel.verdicts.values()):
-        yield "a GPU spreads these loops as judged; the CPU spreads only those that are maps or folds as written"
+        yield "a GPU spreads these loops as judged; what the CPU does with them follows from its schedule"
 
 
 def _double_precision(kernel: PreparedKernel) -> Iterator[str]:

@@ -21,7 +21,7 @@ from gufunc.transform.contract import contract_all, contract_sums
 from gufunc.transform.interchange import interchange
 from gufunc.transform.merge import merge_loops
 from gufunc.transform.promote import promote_in_loops, promote_scalars
-from gufunc.transform.restructure import restructure
+from gufunc.transform.restructure import CPU_REWRITES, REWRITES, Rewrite, restructure
 from gufunc.transform.simplify import reduced, simplify, tidy
 from gufunc.transform.structure import structure
 
@@ -48,6 +48,7 @@ class PreparedKernel:
     verdicts: Mapping[Var, Verdict]
     by_value: tuple[Var, ...]  # the operands that are parameters
     original: PreparedKernel | None = None  # before its loops were restructured, if any were
+    for_cpu: PreparedKernel | None = None  # with only the rewrites that a CPU's vectors repay, if any applied
 
     @property
     def in_order(self) -> PreparedKernel:
@@ -132,7 +133,9 @@ def _prepared(
     body = simplify(merge_loops(body, buffers, is_parallel), facts)
     buffers = fitted_to_counts(body, buffers, facts) if cuda else buffers
     written = _judged(PreparedKernel(kernel.name, buffers, body, facts, {}, by_value), rounding)
-    return _restructured(written, rounding)
+    kernel_for_cpu = written if cuda else _restructured(written, rounding, CPU_REWRITES)
+    spread = _restructured(written, rounding, REWRITES)
+    return spread if kernel_for_cpu is written else replace(spread, for_cpu=kernel_for_cpu)
 
 
 def _judged(kernel: PreparedKernel, rounding: Rounding) -> PreparedKernel:
@@ -143,9 +146,9 @@ def _judged(kernel: PreparedKernel, rounding: Rounding) -> PreparedKernel:
     return replace(kernel, body=body, verdicts=verdicts)
 
 
-def _restructured(kernel: PreparedKernel, rounding: Rounding) -> PreparedKernel:
+def _restructured(kernel: PreparedKernel, rounding: Rounding, rewrites: tuple[Rewrite, ...]) -> PreparedKernel:
     buffers = dict(kernel.buffers)
-    body = restructure(kernel.body, buffers, kernel.facts, kernel.verdicts, rounding is Rounding.STRICT)
+    body = restructure(kernel.body, buffers, kernel.facts, kernel.verdicts, rounding is Rounding.STRICT, rewrites)
     if body == kernel.body:
         return kernel
     body = simplify(body, kernel.facts)

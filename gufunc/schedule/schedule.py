@@ -22,6 +22,8 @@ class Kind(enum.Enum):
     LINES = "{line_team} for each line that a loop sorts"
     VECTORS = "parallel loops in vectors"
     TOGETHER = "{lanes} rows at once through each loop"
+    LOCKSTEP = "{lanes} rows at once through each serial loop, in vectors"
+    SCANS = "each long loop cut into tasks, and a task's chunks of a scan in vectors"
     PIECES = "each long loop cut into tasks, and parallel loops in vectors"
 
 

@@ -26,7 +26,7 @@ def is_uniform(statement: Stmt, changing: Collection[Var]) -> bool:
 
 def can_jam(body: Body, counter: Var) -> bool:
     """Whether the loop over `counter` can move inside every loop of `body`."""
-    changing = _varying(body) | {counter}
+    changing = varying_in(body) | {counter}
 
     def open_(part: Body) -> bool:
         rest = tuple(statement for statement in part if not is_uniform(statement, changing))
@@ -36,7 +36,8 @@ def can_jam(body: Body, counter: Var) -> bool:
     return open_(body)
 
 
-def _varying(body: Body) -> set[Var]:
+def varying_in(body: Body) -> set[Var]:
+    """The variables that may differ between lanes that each run `body`."""
     return {statement.var for statement in walk.statements(body) if isinstance(statement, Assign)}
 
 
@@ -53,17 +54,35 @@ class Jam:
         return Load(self.arrays[var], (lane or self.lanes.counter,), var.dtype)
 
     @compiler_pass(Dialect.SCHEDULED)
-    def run(self, body: Body, kept: Collection[Var] = ()) -> Body:
-        """`body` for all lanes. Each has its own copy of a variable that is `kept`, or that crosses an inner loop."""
-        changing = _varying(body) | walk.assigned(self.enter) | {self.lanes.counter}
-        own = {*kept, *(_varying(body) & self._crossing(body, changing))}
+    def run(self, body: Body, kept: Collection[Var] = (), common: Collection[Var] = ()) -> Body:
+        """`body` for all lanes. Each has its own copy of a variable that is `kept`, or that crosses an inner loop.
+
+        The `common` variables have one value for all lanes, and are assigned only in statements that all run together.
+        """
+        varying = varying_in(body) - set(common)
+        changing = varying | walk.assigned(self.enter) | {self.lanes.counter}
+        own = {*kept, *(varying & self._crossing(body, changing))}
         return self._jammed(body, changing, own)
 
+    def each_lane(self, piece: Body, own: Collection[Var]) -> For:
+        """The loop that runs `piece` for each lane, on that lane's copies of `own`."""
+        saved = walk.in_order(var for var in varying_in(piece) if var in own)
+        save = tuple(put(self.cell(var), var) for var in saved)
+        restored = walk.in_order(var for var in exposed((*piece, *save)) if var in own)
+        return replace(self.lanes, body=(*self.enter, *assign(restored, map(self.cell, restored)), *piece, *save))
+
+    def _is_together(self, statement: Stmt, changing: set[Var]) -> bool:
+        """Whether the lanes run the statement itself once for all, and move inside its bodies."""
+        return statement.var not in changing if isinstance(statement, Assign) else is_uniform(statement, changing)
+
+    def _together(self, statement: Stmt, changing: set[Var], own: set[Var]) -> Body:
+        return (walk.with_bodies(statement, lambda inner: self._jammed(inner, changing, own)),)
+
     def _pieces(self, body: Body, changing: set[Var]) -> list[Stmt | Body]:
-        """The uniform statements, and the runs of others between them."""
+        """The statements that lanes run together, and the runs of others between them."""
         pieces: list[Stmt | Body] = []
-        for uniform, group in itertools.groupby(body, lambda statement: is_uniform(statement, changing)):
-            pieces += group if uniform else [tuple(group)]
+        for together, group in itertools.groupby(body, lambda statement: self._is_together(statement, changing)):
+            pieces += group if together else [tuple(group)]
         return pieces
 
     def _crossing(self, body: Body, changing: set[Var]) -> set[Var]:
@@ -76,15 +95,9 @@ class Jam:
         return found
 
     def _jammed(self, body: Body, changing: set[Var], own: set[Var]) -> Body:
-        result = []
+        result: list[Stmt] = []
         for piece in self._pieces(body, changing):
-            if not isinstance(piece, tuple):
-                result.append(walk.with_bodies(piece, lambda inner: self._jammed(inner, changing, own)))
-                continue
-            saved = walk.in_order(_varying(piece) & own)
-            save = tuple(put(self.cell(var), var) for var in saved)
-            restored = walk.in_order(exposed((*piece, *save)) & own)
-            result.append(
-                replace(self.lanes, body=(*self.enter, *assign(restored, map(self.cell, restored)), *piece, *save))
+            result += (
+                (self.each_lane(piece, own),) if isinstance(piece, tuple) else self._together(piece, changing, own)
             )
         return tuple(result)

@@ -21,12 +21,13 @@ from gufunc.transform.carried import carry_gathered, close_inductions, recompute
 from gufunc.transform.context import Context
 from gufunc.transform.counted import clip_stop, count_while
 from gufunc.transform.distribute import distribute, load_ahead, strip_mine
+from gufunc.transform.few_bins import spell_out_bins
 from gufunc.transform.forward import forward_stores
 from gufunc.transform.gates import count_past_limit, flag_first
 from gufunc.transform.hoist import hoist_loads
 from gufunc.transform.promote import promote_in_loops
 from gufunc.transform.scatter import invert_scatter
-from gufunc.transform.search import split_search
+from gufunc.transform.search import split_plain_search, split_search
 from gufunc.transform.simplify import simplify
 from gufunc.transform.unroll import unroll_state
 from gufunc.transform.version import version
@@ -51,6 +52,19 @@ REWRITES: tuple[Rewrite, ...] = (
     hoist_loads,
     invert_scatter,
 )
+# A CPU has few lanes, so it forgoes the rewrites that add passes over a row or turn a branch into a scan.
+CPU_REWRITES: tuple[Rewrite, ...] = (
+    unroll_state,
+    spell_out_bins,
+    close_inductions,
+    clip_stop,
+    forward_stores,
+    recompute_previous,
+    carry_gathered,
+    split_plain_search,
+    sink_last_values,
+    version,
+)
 # Prices, where a variable of a plain fold costs 1.
 _SCANNED = 100  # a variable of a scan or of bins, which lanes exchange through memory
 _SERIAL = 100_000  # a serial loop
@@ -63,17 +77,28 @@ class _Option(NamedTuple):
 
 @compiler_pass(Dialect.PREPARED)
 def restructure(
-    body: Body, buffers: dict[str, Buffer], facts: Facts, verdicts: Mapping[Var, Verdict], strict: bool
+    body: Body,
+    buffers: dict[str, Buffer],
+    facts: Facts,
+    verdicts: Mapping[Var, Verdict],
+    strict: bool,
+    rewrites: tuple[Rewrite, ...] = REWRITES,
 ) -> Body:
     """`verdicts` are those of `body`. New scratch is added to `buffers`."""
-    return _Restructuring(Liveness(body), buffers, verdicts, strict).body(body, (), facts)
+    return _Restructuring(Liveness(body), buffers, verdicts, strict, rewrites).body(body, (), facts)
 
 
 class _Restructuring:
     def __init__(
-        self, liveness: Liveness, buffers: dict[str, Buffer], verdicts: Mapping[Var, Verdict], strict: bool
+        self,
+        liveness: Liveness,
+        buffers: dict[str, Buffer],
+        verdicts: Mapping[Var, Verdict],
+        strict: bool,
+        rewrites: tuple[Rewrite, ...],
     ) -> None:
         self.liveness, self.buffers, self.verdicts, self.strict = liveness, buffers, verdicts, strict
+        self.rewrites = rewrites
         self.counters = (Var(f"while.{number}", INDEX) for number in itertools.count())
 
     def body(self, body: Body, known: Body, facts: Facts) -> Body:
@@ -115,7 +140,7 @@ class _Restructuring:
             best = _Option(code, _price(verdict) if verdict.loop is loop else self._price(code, context))
             if best.price < _SCANNED:
                 return best
-        for rewrite in REWRITES:
+        for rewrite in self.rewrites:
             if (new := _rewritten(code, rewrite, context)) != code:
                 code = self._tidied(new, known, context)
                 best = min(best, _Option(code, self._price(code, context)), key=lambda option: option.price)

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from gufunc.analysis.accesses import accesses, read_back
 from gufunc.analysis.dependence import conflicts
-from gufunc.analysis.liveness import computing
+from gufunc.analysis.liveness import Liveness, computing
 from gufunc.analysis.loops import Verdict, judge_loop
 from gufunc.ir import walk
 from gufunc.ir.affine import plus, polynomial
@@ -20,6 +20,7 @@ from gufunc.ir.ops import op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.context import Context, copied, duplicate, named_for, restored, wrapping
 from gufunc.transform.memory import volume
+from gufunc.transform.vectors import has_vector_form
 
 
 @compiler_pass(Dialect.PREPARED)
@@ -50,6 +51,35 @@ def split_search(loop: For, context: Context) -> Body | None:
     return Assign(hit, reach), *copied(first), *search, *after
 
 
+def split_plain_search(loop: For, context: Context) -> Body | None:
+    """The same, only where a CPU's vectors can run the search: it has no inner loop and no running value."""
+    values = (value for statement in walk.statements(loop.body) for value in walk.operands(statement))
+    if _has_loops(loop.body) or not all(map(has_vector_form, values)) or not (code := split_search(loop, context)):
+        return None
+    search = next(each for each in code if isinstance(each, For))
+    live = Liveness(code, context.live).after(search)
+    return code if judge_loop(search, live, context.buffers, context.facts, False).kind in ("search", "fold") else None
+
+
+@compiler_pass(Dialect.MARKED)
+def break_at_hits(body: Body, verdicts: Mapping[Var, Verdict]) -> Body:
+    """As `stop_searches`, but where it can a loop breaks in the branch of the hit, so other iterations do nothing."""
+    flat = {counter: verdict for counter, verdict in verdicts.items() if not _has_loops(verdict.loop.body)}
+    hits = {counter: fold.state[0] for counter, verdict in flat.items() for fold in verdict.folds if fold.stops}
+
+    def stopping(loop: Stmt) -> Body:
+        if not isinstance(loop, For) or loop.folds is not None or loop.counter not in hits:
+            return (loop,)
+
+        def leaving(step: Stmt) -> Body:
+            return (step, Break()) if isinstance(step, Assign) and step.var == hits[loop.counter] else (step,)
+
+        return (replace(loop, body=walk.rewrite_statements(loop.body, leaving)),)
+
+    nested = {counter: verdict for counter, verdict in verdicts.items() if counter not in flat}
+    return stop_searches(walk.rewrite_statements(body, stopping), nested)
+
+
 @compiler_pass(Dialect.MARKED)
 def stop_searches(body: Body, verdicts: Mapping[Var, Verdict]) -> Body:
     """A search that the schedule leaves to one thread, as inside another parallel loop, breaks at its hit again."""
@@ -62,6 +92,10 @@ def stop_searches(body: Body, verdicts: Mapping[Var, Verdict]) -> Body:
         return (replace(statement, body=(*statement.body, leave)),)
 
     return walk.rewrite_statements(body, stopping)
+
+
+def _has_loops(body: Body) -> bool:
+    return any(isinstance(statement, For | While) for statement in walk.statements(body))
 
 
 def _live(copies: dict[Var, Var], context: Context) -> dict[Var, Var]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from gufunc.ir import walk
@@ -11,6 +12,7 @@ from gufunc.ir.ops import BLOCK, const, op
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.transform.bind import ROW, ROWS, ProgramBuilder
 from gufunc.transform.cut import CHUNK
+from gufunc.transform.interleave import interleave
 from gufunc.transform.jam import Jam
 from gufunc.transform.memory import Memory
 
@@ -23,9 +25,13 @@ MOST_UNROLLED_ROWS = 8
 _ITERATIONS = Var("task.iterations", INDEX)
 _MOST_ITERATIONS = 2**15  # some tens of microseconds
 
+Serial = Collection[Var] | None  # if given, rows go together through only these loops, in vectors where they can
+
 
 @compiler_pass(Dialect.CPU)
-def row_tasks(body: Body, builder: ProgramBuilder, line: Expr, together: int = 1, apart: bool = False) -> Launch:
+def row_tasks(
+    body: Body, builder: ProgramBuilder, line: Expr, together: int = 1, apart: bool = False, serial: Serial = None
+) -> Launch:
     """`line` is the length of the last loop dimension, and `together` rows go through each loop at once.
 
     Those are neighbours, or if `apart` come from as many parts of a run. Each part is then read from end to end, which
@@ -42,7 +48,7 @@ def row_tasks(body: Body, builder: ProgramBuilder, line: Expr, together: int = 1
         code = Jam(rows, together, (), memory).run(body)
     elif together > 1:
         step, steps = memory.fresh("step"), memory.fresh("steps")
-        group, rest = _grouped(rows, step, steps, together, apart, memory)
+        group, rest = _grouped(rows, step, steps, together, apart, serial, memory)
         code = Assign(steps, op("idiv", count, together)), For(step, const(0), steps, group), rest
     start = Assign(ROW, plus(times(lines, line), column)), Assign(count, op("min", RUN_ROWS, minus(line, column)))
     first = times(BLOCK, TASK_RUNS)
@@ -51,7 +57,9 @@ def row_tasks(body: Body, builder: ProgramBuilder, line: Expr, together: int = 1
 
 
 @compiler_pass(Dialect.CPU)
-def dynamic_tasks(body: Body, builder: ProgramBuilder, line: Expr, together: int = 1, apart: bool = False) -> Launch:
+def dynamic_tasks(
+    body: Body, builder: ProgramBuilder, line: Expr, together: int = 1, apart: bool = False, serial: Serial = None
+) -> Launch:
     """For rows of unknown cost: a task is one row, or one of the groups that `row_tasks` takes through the loops.
 
     The body runs SPAN tasks from its own on, which the launcher raises while tasks prove cheap. It stops early if they
@@ -79,7 +87,7 @@ def dynamic_tasks(body: Body, builder: ProgramBuilder, line: Expr, together: int
             Assign(steps, op("idiv", length, together)),
             Assign(count, op("min", left, minus(ceil_div(length, const(together)), first))),
         )
-        group, rest = _grouped(For(WITHIN, const(0), length, body), SPANNED, steps, together, apart, memory)
+        group, rest = _grouped(For(WITHIN, const(0), length, body), SPANNED, steps, together, apart, serial, memory)
         groups = For(SPANNED, first, op("min", plus(first, count), steps), (*_metered(group), pause))
         code = groups, If(op("gt", plus(first, done), steps), _metered((rest,)))
     start = Assign(lines, op("idiv", task, per_line)), *start, *builder.locate, Assign(done, count)
@@ -98,19 +106,21 @@ def _metered(body: Body) -> Body:
     def meter(statement: Stmt) -> Body:
         if isinstance(statement, While) or (isinstance(statement, For) and walk.breaks(statement.body)):
             return (replace(statement, body=(*statement.body, add(1))),)
-        if isinstance(statement, For) and not statement.unroll:
+        if isinstance(statement, For) and not (statement.unroll or statement.vector):
             return add(op("sub", op("max", statement.stop, statement.start), statement.start)), statement
         return (statement,)
 
     return walk.rewrite_statements(body, meter)
 
 
-def _grouped(rows: For, step: Var, steps: Var, together: int, apart: bool, memory: Memory) -> tuple[Body, For]:
+def _grouped(
+    rows: For, step: Var, steps: Var, together: int, apart: bool, serial: Serial, memory: Memory
+) -> tuple[Body, For]:
     """The code of a run's group number `step`, and the loop over the rows that its `steps` groups leave."""
     within = plus(times(LANE, steps), step) if apart else plus(times(step, together), LANE)
     jam = Jam(For(LANE, const(0), const(together), ()), together, (Assign(WITHIN, within),), memory)
     rest = replace(rows, start=times(steps, together), body=(Assign(LANE, const(0)), *rows.body))
-    return jam.run(rows.body), rest
+    return jam.run(rows.body) if serial is None else interleave(rows.body, jam, serial), rest
 
 
 @compiler_pass(Dialect.CPU)

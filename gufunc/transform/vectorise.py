@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from typing import TypeGuard
 
+import numpy as np
+
+from gufunc.analysis.accesses import accesses
 from gufunc.ir import walk
 from gufunc.ir.affine import minus, plus, times
-from gufunc.ir.nodes import Assign, Body, Const, Fold, For, If, Load, Space, Stmt, Var
+from gufunc.ir.nodes import Assign, Body, Const, Expr, Fold, For, If, Load, Op, Space, Stmt, Var
 from gufunc.ir.ops import const, op
 from gufunc.ir.passes import Dialect, compiler_pass
-from gufunc.transform.jam import Jam
+from gufunc.transform.contract import contract_widened
+from gufunc.transform.interleave import interleave, lockstep_loops
+from gufunc.transform.jam import Jam, can_jam
+from gufunc.transform.lockstep import SIDE, is_straight
 from gufunc.transform.memory import Memory, assign, put
-from gufunc.transform.narrow import narrow_indices
+from gufunc.transform.narrow import narrow_counts, narrow_indices
+from gufunc.transform.steady import is_short, settled_body, steady_range
 from gufunc.transform.tile import Nest
 
 # Iterations at once, by the most that the loop may have. Several vectors hide the latency of an addition.
@@ -20,6 +29,7 @@ _LANES = (4, 1), (8, 4), (64, 8), (256, 16)
 _MOST_LANES = 32
 _MOST_JAMMED = 16  # around another loop, whose accumulators must stay in registers
 _DEEPEST_PANEL = 256  # iterations of an inner loop whose loads are staged: a panel must stay in the first cache
+_WIDENING = np.dtype(np.float32), np.dtype(np.float64)
 
 
 @compiler_pass(Dialect.SCHEDULED)
@@ -30,11 +40,21 @@ def vectorise(body: Body, chosen: Collection[Var], panels: Mapping[Var, Nest], m
         if isinstance(statement, For) and statement.counter in panels:
             result += _by_panels(replace(statement, folds=None), panels[statement.counter], memory)
         elif isinstance(statement, For) and statement.counter in chosen and statement.folds is not None:
-            result += _in_lanes(replace(statement, folds=None), statement.folds, memory)
+            result += _in_parts(replace(statement, folds=None), statement.folds, memory)
         else:
-            statement = walk.with_bodies(statement, lambda inner: vectorise(inner, chosen, panels, memory))
+            with _inside(statement, memory):
+                statement = walk.with_bodies(statement, lambda inner: vectorise(inner, chosen, panels, memory))
             result.append(replace(statement, folds=None) if isinstance(statement, For) else statement)
     return tuple(result)
+
+
+@contextlib.contextmanager
+def _inside(statement: Stmt, memory: Memory) -> Iterator[None]:
+    """Meanwhile the range of a loop's counter is known, which bounds the loops that start or stop at it."""
+    outside = memory.facts
+    memory.facts = outside.inside(statement) if isinstance(statement, For) else outside
+    yield
+    memory.facts = outside
 
 
 def has_panels(found: Nest, memory: Memory) -> bool:
@@ -44,10 +64,35 @@ def has_panels(found: Nest, memory: Memory) -> bool:
     return fits and not found.flat and bool(_panel_loads(found, memory))
 
 
-def _panel_loads(found: Nest, memory: Memory) -> list[Load]:
-    """Those that adjacent columns do not already find side by side."""
-    slopes = {s.element: memory.address(s.element).slope(found.columns.counter) for s in found.shared if s.certain}
-    return [element for element, slope in slopes.items() if slope is None or slope.constant not in (0, 1)]
+def _panel_loads(found: Nest, memory: Memory) -> list[Expr]:
+    """Those that adjacent columns do not already find side by side, or that a sum's products need widened."""
+    used = _widened(found).body
+    widened = {value.args[0]: value for value in walk.expressions(used) if _is_widening(value)}
+    staged: list[Expr] = []
+    for element in (stream.element for stream in found.shared if stream.certain):
+        slope = memory.address(element).slope(found.columns.counter)
+        if element in widened and found.columns.counter in walk.variables(element) and used != found.inner.body:
+            staged.append(widened[element])
+        if slope is None or slope.constant not in (0, 1):
+            staged.append(element)
+    return staged
+
+
+def _widened(found: Nest) -> For:
+    """The inner loop, in which a float32 product joins a float64 sum unrounded. That product is exact."""
+
+    def unfused(value: Expr) -> Expr:
+        match value:
+            case Op("fma", (x, y, total)) if _is_widening(x) and _is_widening(y):
+                return op("add", total, op("mul", x, y))
+        return value
+
+    inner = contract_widened(found.inner, found.sums, [stream.element for stream in found.shared])
+    return replace(inner, body=walk.rewrite_expressions(inner.body, unfused))
+
+
+def _is_widening(value: Expr) -> TypeGuard[Op]:
+    return isinstance(value, Op) and value.name == "cast" and (value.args[0].dtype, value.dtype) == _WIDENING
 
 
 def _lanes(loop: For, memory: Memory) -> int:
@@ -67,8 +112,8 @@ class _Strips:
     Where an iteration can run twice to the same effect, the last strip overlaps the one before it and leaves no rest.
     """
 
-    def __init__(self, loop: For, folds: tuple[Fold, ...], memory: Memory) -> None:
-        self.loop, lanes = loop, _lanes(loop, memory)
+    def __init__(self, loop: For, folds: tuple[Fold, ...], lanes: int, memory: Memory) -> None:
+        self.loop = loop
         repeatable = all(fold.idempotent for fold in folds)
         self.overlaps = repeatable and not walk.read(loop.body) & walk.written(loop.body)
         self.step = memory.fresh("strip")
@@ -87,38 +132,83 @@ class _Strips:
         return Assign(self.end, plus(start, whole)), For(self.first, start, self.end, body, const(lanes))
 
 
-def _in_lanes(loop: For, folds: tuple[Fold, ...], memory: Memory) -> Body:
-    strips = _Strips(loop, folds, memory)
+def _in_parts(loop: For, folds: tuple[Fold, ...], memory: Memory) -> Body:
+    """Away from the ends of its range, a loop has no tests of its counter, and its windows have one length."""
+    lanes = _lanes(loop, memory)
+
+    def in_lanes(part: For) -> Body:
+        return _in_lanes(part, folds, lanes, memory) if can_jam(part.body, part.counter) else (part,)
+
+    if settled_body(loop, memory) == loop.body:
+        return _in_lanes(loop, folds, lanes, memory)
+    steady = steady_range(loop, memory)
+    return steady.around(in_lanes(steady.in_range), steady.stop, memory, in_lanes)
+
+
+def turned_loops(loop: For, memory: Memory) -> list[Var]:
+    """The inner loops that go along an array while `loop` goes across it, and whose elements can be transposed."""
+
+    def slope(element: Load, counter: Var) -> int | None:
+        found = memory.address(element).slope(counter)
+        return None if found is None else found.constant
+
+    def crosses(inner: For) -> bool:
+        elements = (access.element for access in accesses(inner.body))
+        return any(slope(e, inner.counter) in (-1, 1) and slope(e, loop.counter) not in (-1, 0, 1) for e in elements)
+
+    crossing = [
+        inner.counter for inner in walk.loops(loop.body) if crosses(inner) and not is_short(inner, memory, SIDE)
+    ]
+    if not crossing or _lanes(loop, memory) < SIDE or any(any(walk.loops(each.body)) for each in walk.loops(loop.body)):
+        return []
+    return lockstep_loops(loop.body, crossing, memory, [loop.counter])
+
+
+def _in_lanes(loop: For, folds: tuple[Fold, ...], lanes: int, memory: Memory) -> Body:
+    strips = _Strips(loop, folds, lanes, memory)
     jam, state = strips.jam, [var for fold in folds for var in fold.state]
     if jam.room == 1 or not (folds or any(walk.loops(loop.body))):  # LLVM vectorises a plain map by itself
         return (loop,)
     incoming = {var: memory.fresh(f"{var.name}.incoming", var.dtype) for var in state}
     seeds = tuple(put(jam.cell(var), seed) for fold in folds for var, seed in zip(fold.state, fold.seed))
-    narrowed = narrow_indices(loop, state, strips.first, jam)
-    return (
+    counts = narrow_counts(loop, folds, jam)
+    indices = narrow_indices(replace(loop, body=counts.body), state, strips.first, jam)
+    kept = *state, *counts.variables, *indices.variables
+    if lanes >= SIDE and turned_loops(loop, memory):
+        strip = interleave(indices.body, jam, [inner.counter for inner in walk.loops(loop.body)], kept)
+    else:
+        strip = jam.run(indices.body, kept)
+    code = (
         *assign(incoming.values(), state),
-        replace(jam.lanes, body=(*seeds, *narrowed.seeds)),
-        *strips.each(jam.run(narrowed.body, (*state, *narrowed.offsets))),
-        replace(jam.lanes, body=narrowed.recovery),
+        replace(jam.lanes, body=(*seeds, *counts.seeds, *indices.seeds)),
+        *strips.each(strip),
+        replace(jam.lanes, body=(*counts.recovery, *indices.recovery)),
         *_merged(folds, jam, incoming),
         strips.rest,
     )
+    return walk.rewrite_statements(code, lambda statement: (_kept_whole(statement, jam.lanes.counter),))
+
+
+def _kept_whole(statement: Stmt, lane: Var) -> Stmt:
+    """LLVM makes vectors of a loop's branches, but not once it has written the loop out."""
+    if not isinstance(statement, For) or statement.counter != lane or not is_straight(statement.body):
+        return statement
+    branches = any(isinstance(each, If) for each in statement.body)
+    return replace(statement, vector=True) if branches and statement.stop not in (const(1), const(2)) else statement
 
 
 def _by_panels(rows: For, found: Nest, memory: Memory) -> Body:
     """Strips of columns go outermost. What a strip loads is staged once, side by side, for all the rows."""
-    strips, inner = _Strips(found.columns, (), memory), found.inner
+    strips, inner = _Strips(found.columns, (), _lanes(found.columns, memory), memory), _widened(found)
     jam, depth = strips.jam, memory.facts.ceiling(minus(inner.stop, inner.start)) or 0
-    cells = {
-        element: memory.element(
-            memory.allocate(element.buffer, element.dtype, Space.PRIVATE, depth, jam.room),
-            minus(inner.counter, inner.start),
-            jam.lanes.counter,
-        )
-        for element in _panel_loads(found, memory)
-    }
-    fill = jam.run((replace(inner, body=tuple(put(cell, element) for element, cell in cells.items())),))
-    staged = replace(inner, body=walk.redirect(inner.body, lambda element: cells.get(element, element)))
+    staged, fills = inner, list[Stmt]()
+    for value in _panel_loads(found, memory):  # a widened element comes before the element itself
+        if value in walk.expressions(staged.body):
+            panel = memory.allocate(walk.loads(value)[0].buffer, value.dtype, Space.PRIVATE, depth, jam.room)
+            cell = memory.element(panel, minus(inner.counter, inner.start), jam.lanes.counter)
+            fills.append(put(cell, value))
+            staged = replace(staged, body=walk.rewrite_expressions(staged.body, lambda e: cell if e == value else e))
+    fill = jam.run((replace(inner, body=tuple(fills)),))
     strip = *fill, replace(rows, body=jam.run((*found.before, staged, *found.after)))
     return (If(op("lt", rows.start, rows.stop), (*strips.each(strip), replace(rows, body=(strips.rest,)))),)
 

@@ -69,6 +69,7 @@ class Commands(unittest.TestCase):
             "textbook workload (ms)",
             "everyday workload (ms)",
             "geometric mean of 1",
+            "Numba's cpu target on one thread",
             "call (µs)",
             "start (s)",
             "ms at 10x",

@@ -16,6 +16,7 @@ from tests.support import EMULATED, TARGET, build
 # For `Call.expect`: the schedules that maps and folds have, and those of scans and of group-by.
 SPREAD = {"cpu": "vectors pieces", "cuda": "lanes chunks across"}
 SCANNED = {"cpu": "together", "cuda": "lanes chunks across"}
+STREAMED = SCANNED | {"cpu": "together lockstep scans"}  # a scan whose elements follow from its counter alone
 BINNED = {"cpu": "serial", "cuda": "lanes chunks"}
 GENERAL_SHARE = 1 / 3
 

@@ -8,7 +8,7 @@ import unittest
 import numpy as np
 
 from tests.differential import test_folds, test_scans
-from tests.differential.compare import BINNED, SCANNED, SPREAD, Call
+from tests.differential.compare import BINNED, SPREAD, STREAMED, Call
 from tests.differential.data import ROWS, labels
 from tests.support import cpu_only, emulator_only, run_python
 
@@ -50,7 +50,7 @@ class Repeatability(unittest.TestCase):
 
     def test_the_loops_are_spread(self):
         verdicts = "fold", "fold fold map", "scan", "group-by", "map map fold"
-        schedules = SPREAD, SPREAD, SCANNED, BINNED, test_scans.TILED
+        schedules = SPREAD, SPREAD, STREAMED, BINNED, test_scans.TILED
         for call, *expected in zip(calls(), verdicts, schedules, strict=True):
             call.expect(*expected)
 

@@ -4,7 +4,7 @@ import unittest
 
 import numpy as np
 
-from tests.differential.compare import BINNED, SCANNED, Call, agree
+from tests.differential.compare import BINNED, SCANNED, STREAMED, Call, agree
 from tests.differential.data import ROWS, awkward, finite, labels
 
 IN_CHUNKS = {"cpu": "serial", "cuda": "chunks"}
@@ -43,12 +43,12 @@ def distances(a, b, out):
 
 class Scans(unittest.TestCase):
     def test_sum_extreme_and_carry_forward(self):
-        agree(running, "(n)->(n),(n),(n)", awkward(2 * ROWS, 301), out="f8 f4 f4", verdicts="scan", schedules=SCANNED)
+        agree(running, "(n)->(n),(n),(n)", awkward(2 * ROWS, 301), out="f8 f4 f4", verdicts="scan", schedules=STREAMED)
 
     def test_carries_cross_the_blocks_of_a_long_row(self):
         call = Call(running, "(n)->(n),(n),(n)", [awkward(2, 131_075, seed=1)], "f8 f4 f4", "unaligned")
         call.check()
-        call.expect("scan", default=IN_CHUNKS)
+        call.expect("scan", default=IN_CHUNKS | {"cpu": "scans"})
 
     def test_moving_window_of_a_width_for_each_row(self):
         def kernel(a, width, out):
@@ -86,7 +86,7 @@ class Scans(unittest.TestCase):
             out="f8",
             order="F",
             verdicts="scan",
-            schedules=SCANNED,
+            schedules=STREAMED,
         )
 
 

@@ -23,6 +23,7 @@ from tests.transform.support import prepared
 # Modules of `gufunc/transform` that only supply pieces of code to the passes of others.
 PARTS = {"__init__", "bins", "box", "context", "memory", "place", "scan_shortcuts", "split", "streams", "team"}
 PARTS |= {"order_bisect", "order_digits", "order_merge", "order_radix", "order_tiles", "writer"}
+PARTS |= {"steady", "vectors"}
 MARKED_BY_LEGALISE = {"if_convert", "unnest", "reciprocal", "flatten"}
 
 AS_A_USER = """
@@ -87,7 +88,7 @@ class Dumps(unittest.TestCase):
         dump = run_python("-c", AS_A_USER, GUFUNC_DUMP_IR="1")
         self.assertTrue(dump.startswith("# after lower\nkernel total(a: f32[n.size], out: f32[]):\n"), dump)
         self.assertIn("# after merge.merge_loops\n# no change\n", dump)
-        self.assertIn("# after cpu.build\nprogram total(", dump)
+        self.assertIn("# after cpu_recipes.build\nprogram total(", dump)
 
     def test_some_passes(self):
         dump = run_python("-c", AS_A_USER, GUFUNC_DUMP_IR="lower,promote")

@@ -152,6 +152,19 @@ class PassTest(unittest.TestCase):
         verify(found.program, Dialect.CUDA)
         return self._check_program(row, found.program, found.values, operands)
 
+    def check_on_cpu(self, row, schedule, operands=None, **parameters):
+        """The same for a CPU schedule, which must also raise if a row does. Returns the text."""
+        found = arrange(row.kernel, row.geometry, planning.CPU, schedule=schedule)
+        verify(found.program, Dialect.CPU)
+        values = found.values | {name.replace("_", "."): value for name, value in parameters.items()}
+        got = operands or row.operands()
+        wanted, effects = _by_the_kernel(row, got)
+        flat = {buffer.name: array.reshape(-1) for buffer, array in zip(row.kernel.buffers, got)}
+        raised = [outcome.error for outcome in run_program(found.program, flat, values) if outcome.error]
+        self.assertEqual(bool(raised), any(error != "None" for _, error in effects))
+        _compare(row, got, wanted)
+        return plain(found.program)
+
     def _check_program(self, row, program, values, operands):
         given = operands or row.operands()
         wanted, _ = _by_the_kernel(row, given)
