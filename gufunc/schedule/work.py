@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from gufunc.ir import walk
-from gufunc.ir.nodes import Body, Const, For, Kernel, Space, While
+from gufunc.ir.nodes import Body, Const, For, If, Kernel, Space, While
+from gufunc.ir.ops import is_op
 from gufunc.schedule.geometry import Geometry
 
 # In iterations: about a millisecond of a CPU, or a launch's own latency on a GPU. A compile takes 300 ms or more.
@@ -27,10 +28,14 @@ def _iterations(body: Body, sizes: list[int], depth: int = 0) -> int:
     for statement in body:
         if isinstance(statement, For) and isinstance(statement.stop, Const):
             trips, inner = int(statement.stop.value), depth
+        elif isinstance(statement, While) and statement.line and statement.line.function:
+            trips, inner = sizes[0].bit_length(), depth  # the library's halve a range, or take a factor of a length
         elif isinstance(statement, For | While):
             trips, inner = sizes[depth % len(sizes)], depth + 1
         else:
             trips, inner = 1, depth
-        inside = max((_iterations(arm, sizes, inner) for arm in walk.bodies(statement)), default=1)
+        is_settled = isinstance(statement, If) and any(is_op(p, "settle") for p in walk.subexpressions(statement.test))
+        pick = min if is_settled else max  # the costlier method is there for the rare sizes
+        inside = pick((_iterations(arm, sizes, inner) for arm in walk.bodies(statement)), default=1)
         most = max(most, trips * inside)
     return most

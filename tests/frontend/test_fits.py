@@ -69,12 +69,16 @@ class HardMatrices(unittest.TestCase):
 
 class OnTheTarget(unittest.TestCase):
     def test_values_on_the_edges_of_bins(self):
-        def kernel(a, edges, even, given):
+        def kernel(a, edges, even, given, labelled):
             even[:] = np.histogram(a, 10, (0, 1))[0]
             given[:] = np.histogram(a, edges)[0]
+            labelled[:] = np.bincount(np.where(a < 2, a * 4000, 0).astype(np.int64), minlength=4001)[:4001:2000]
 
         edges = np.linspace(0, 1, 11).astype(np.float32)
         values = np.concatenate([edges, np.nextafter(edges, 2), np.nextafter(edges, -1), [np.nan, np.inf]], dtype="f4")
         rows = RNG.choice(values, (5, 300))
-        for counts in build(kernel, None, "(n),(m)->(10),(m-1)")(rows, edges):
-            assert_array_equal(counts, [np.histogram(row, edges)[0] for row in rows])
+        got = build(kernel, None, "(n),(m)->(10),(m-1),(3)")(rows, edges)
+        for row, *counts in zip(rows, *got):
+            wanted = [np.empty_like(each) for each in counts]
+            kernel(row, edges, *wanted)
+            assert_array_equal(np.concatenate(counts), np.concatenate(wanted))

@@ -8,7 +8,10 @@ from numpy.testing import assert_allclose
 from gufunc.errors import OutsideLanguage
 from gufunc.ir import walk
 from gufunc.ir.nodes import Effect
+from gufunc.ir.rooms import room_count
+from gufunc.schedule.work import is_small
 from tests.frontend.comparison import lowered, outcome
+from tests.schedule import planning
 from tests.support import cpu_only, emulator_only
 from tests.transform.support import prepared
 
@@ -40,6 +43,11 @@ class Lengths(unittest.TestCase):
             self.assertFalse(any(isinstance(statement, Effect) for statement in walk.statements(row.body)))
             buffers.append(len(walk.written(row.body)))
         self.assertLess(*buffers, "only a large prime needs Bluestein's arrays")
+
+    def test_a_few_rows_share_a_general_program_whose_scratch_has_bounds(self):
+        kernel, cores = planning.lowered(lambda a: np.fft.fft(a), "n -> n", "c16 c16")
+        self.assertTrue(is_small(kernel, planning.geometry(cores, 10, {"n": 1000}), cuda=False))
+        self.assertEqual(room_count(kernel), 0)
 
     def test_what_is_not_supported_is_refused(self):
         for text in "np.fft.fft(a, out=a)", "np.fft.fft(a, norm='none')", "np.fft.fft(a, 2.5)", "np.hanning(2.5)":
