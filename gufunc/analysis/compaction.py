@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gufunc.analysis.accesses import by_buffer
 from gufunc.ir import walk
 from gufunc.ir.affine import polynomial
-from gufunc.ir.nodes import INDEX, Assign, Body, Stmt, Store, Var
+from gufunc.ir.nodes import INDEX, Assign, Body, Op, Stmt, Store, Var
 
 _LONGEST_STEP = 1024  # so that the count cannot wrap around
 
@@ -76,3 +76,21 @@ def _constant(value: int | None) -> int:
     if value is None:
         raise _Unpaired
     return value
+
+
+def filled_up_to(body: Body, buffer: str, count: Var) -> bool:
+    """Whether `count` only ever steps by one, and only past an element of the vector that was just stored."""
+    is_stored = False
+    for statement in body:
+        if isinstance(statement, Store) and statement.buffer == buffer:
+            index = statement.index[0]
+            is_stored |= index == count or (isinstance(index, Op) and index.name == "wrap" and index.args[0] == count)
+        elif isinstance(statement, Assign) and statement.var == count:
+            if not is_stored or (polynomial(statement.value) - count).constant != 1:
+                return False
+            is_stored = False
+        elif count in walk.assigned((statement,)):
+            if not all(filled_up_to(inner, buffer, count) for inner in walk.bodies(statement)):
+                return False
+            is_stored = False
+    return True

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from gufunc.analysis.compaction import filled_up_to
 from gufunc.ir.affine import Polynomial, polynomial
 from gufunc.ir.facts import Facts
-from gufunc.ir.nodes import Body, Buffer, Effect, Expr, For, If, Raise, Select, Sort, Store, Var, While
-from gufunc.ir.walk import assigned, breaks, loads, operands, read, statements, variables
+from gufunc.ir.nodes import Assign, Body, Buffer, Effect, Expr, For, If, Op, Raise, Select, Sort, Store, Var, While
+from gufunc.ir.ops import const, is_op, op
+from gufunc.ir.walk import assigned, breaks, in_order, loads, operands, read, rewrite_expressions, statements, variables
 
 Span = tuple[Polynomial, Polynomial]  # from the first index up to, but not including, the second
 Region = tuple[str, tuple[Span, ...]]
@@ -28,7 +30,7 @@ class _Cover:
 
     def after(self, body: Body, regions: list[Region], facts: Facts) -> list[Region]:
         """The regions that are certainly written after `body`, if `regions` are before it."""
-        for statement in body:
+        for place, statement in enumerate(body):
             for load in loads(*operands(statement)):
                 everything = [region for region in self.whole if region[0] == load.buffer]
                 if not any(_within(r, regions, facts) for r in [*everything, _point(load.buffer, load.index)]):
@@ -42,6 +44,8 @@ class _Cover:
                     regions += [r for r in orelse if r not in regions and _within(r, then, facts)]
                 case For():
                     regions = self._after_loop(statement, regions, facts)
+                    if found := self._compaction(statement, body[:place], body[place + 1 :]):
+                        return self._after_compaction(*found, body[place + 1 :], regions, facts)
                 case While():
                     self.after(statement.body, regions, facts)
                 case Sort() | Select():
@@ -64,8 +68,40 @@ class _Cover:
                 regions = _joined(regions, (name, (*spans[: moving[0]], swept, *spans[moving[0] + 1 :])))
         return regions
 
+    def _compaction(self, loop: For, before: Body, after: Body) -> tuple[Var, list[str]] | None:
+        """A count that starts from zero and that only the loop changes, and the vectors that it fills up to there."""
+        for count in in_order(self.changing & assigned(loop.body) - assigned(after)):
+            last = next((statement for statement in reversed(before) if count in assigned((statement,))), None)
+            if last == Assign(count, const(0)):
+                vectors = (name for name, spans in self.whole if len(spans) == 1)
+                if filled := [name for name in vectors if filled_up_to(loop.body, name, count)]:
+                    return count, filled
+        return None
+
+    def _after_compaction(
+        self, count: Var, filled: list[str], rest: Body, regions: list[Region], facts: Facts
+    ) -> list[Region]:
+        """The `rest` of the body may fill what the compaction leaves, as `out[count:] = 0` does."""
+        final = Var(f"{count.name}.final", count.dtype)
+
+        def settled(value: Expr) -> Expr:
+            is_count = isinstance(value, Op) and value.args[:1] == (final,)
+            unchanged = is_count and (is_op(value, "wrap") or value == op("max", final, 0))
+            return final if value == count or unchanged else value
+
+        facts = facts.given(final, 0)
+        for name in filled:
+            regions = _joined(regions, (name, ((polynomial(0), polynomial(final)),)))
+        regions = self.after(rewrite_expressions(rest, settled), regions, facts)
+        complete = [region for region in self.whole if region not in regions and _within(region, regions, facts)]
+        return [region for region in regions if final not in _variables(region)] + complete
+
     def _stable(self, *values: Expr) -> bool:
         return not loads(*values) and not variables(*values) & self.changing
+
+
+def _variables(region: Region) -> set[Var]:
+    return variables(*(atom for span in region[1] for end in span for atom in end.atoms))
 
 
 def _point(buffer: str, index: tuple[Expr, ...]) -> Region:

@@ -1,7 +1,7 @@
 """Splits costly arithmetic from the serial core of a loop, so that a CPU's vectors compute it.
 
 A block of iterations first computes what does not depend on the loop's state, then runs the core, and then computes
-what only leads to stores. Each operation keeps its arguments, so every bit stays.
+what only leads to stores or to totals. Each operation keeps its arguments, so every bit stays.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 from gufunc.analysis.liveness import exposed
 from gufunc.ir import walk
@@ -23,7 +24,8 @@ from gufunc.transform.vectors import cycles, has_vector_form
 
 _BLOCK = 32  # iterations: few enough that the CPU overlaps one block's vectors with the next one's core
 _FEWEST_CYCLES = 8  # less than this hides behind the latency of the core
-_MOST_PASSED = 8  # variables from the core to the stores
+_MOST_PASSED = 8  # variables from the core to what follows it
+_MOST_STATEMENTS = 24  # among which every run is tried
 
 
 @compiler_pass(Dialect.SCHEDULED)
@@ -33,17 +35,20 @@ def fission(loop: For, live: Collection[Var], memory: Memory) -> Body | None:
         return None
     steady = steady_range(loop, memory, ahead=True)
     block = _Block(steady, memory)
-    core, after = block.without_stores(steady.body, live)
-    before, core = block.without_inputs(core)
-    if not before and not after:
+    core, after = block.without_results(steady.body, live)
+    parts = [*block.without_inputs(core), *after]
+    if len(parts) == 1:
         return None
     count, end = Assign(loop.counter, plus(block.first, block.step)), steady.whole(_BLOCK)
-    parts = (
-        For(block.step, const(0), const(_BLOCK), (count, *part), vector=part is not core)
-        for part in (before, core, after)
-        if part
-    )
-    return steady.around((For(block.first, steady.start, end, tuple(parts), const(_BLOCK)),), end, memory)
+    loops = (For(block.step, const(0), const(_BLOCK), (count, *part.body), vector=part.vector) for part in parts)
+    return steady.around((For(block.first, steady.start, end, tuple(loops), const(_BLOCK)),), end, memory)
+
+
+class _Part(NamedTuple):
+    """A loop over the block."""
+
+    body: Body
+    vector: bool
 
 
 def _values(body: Body) -> list[Expr]:
@@ -54,44 +59,57 @@ def _cycles(body: Body) -> int:
     return sum(map(cycles, _values(body)))
 
 
+def _can_wait(body: Body, start: int, stop: int, state: set[Var]) -> bool:
+    """Whether the run of statements has results, and may follow all the rest of a block's iterations."""
+    run, rest = body[start:stop], body[:start] + body[stop:]
+    totals, stored = walk.assigned(run) & state, walk.written(run)
+    if not rest or not (totals or stored) or not all(map(has_vector_form, _values(run))):
+        return False
+    if totals & (walk.variables(*_values(rest)) | walk.assigned(rest)) or walk.assigned(run) & exposed(body[stop:]):
+        return False
+    return not (stored & (walk.read(rest) | walk.written(rest)) or walk.read(run) & walk.written(rest))
+
+
 class _Block:
     def __init__(self, steady: Steady, memory: Memory) -> None:
         self.steady, self.memory = steady, memory
         self.first, self.step = memory.fresh("block"), memory.fresh("step")
+        self.loadable = {element for element in steady.inside if element.buffer not in walk.written(steady.body)}
 
     def _cell(self, stem: str, value: Expr) -> Load:
-        return self.memory.element(self.memory.allocate(stem, value.dtype, Space.PRIVATE, _BLOCK), self.step)
+        cell = self.memory.element(self.memory.allocate(stem, value.dtype, Space.PRIVATE, _BLOCK), self.step)
+        self.loadable.add(cell)
+        return cell
 
-    def without_stores(self, body: Body, live: Collection[Var]) -> tuple[Body, Body]:
+    def without_results(self, body: Body, live: Collection[Var]) -> tuple[Body, list[_Part]]:
         """Takes out the costliest run of statements that nothing else in the loop depends on."""
-        state = {*exposed(self.steady.loop.body), *live}
-        ends = [stop for stop in range(1, len(body) + 1) if walk.written(body[stop - 1 : stop])]
-        runs = [(start, stop) for stop in ends for start in range(stop) if self._can_wait(body, start, stop, state)]
-        start, stop = max(runs, key=lambda run: (_cycles(body[run[0] : run[1]]), run[0]), default=(0, 0))
+        state = {*exposed(self.steady.loop.body), *live} & walk.assigned(body)
+        places = range(min(len(body), _MOST_STATEMENTS) + 1)
+        runs = [(start, stop) for stop in places for start in range(stop) if _can_wait(body, start, stop, state)]
+        start, stop = max(runs, key=lambda run: (_cycles(body[run[0] : run[1]]), run[0] - run[1]), default=(0, 0))
         run, rest = body[start:stop], body[:start] + body[stop:]
-        passed = walk.in_order(exposed(run) & walk.assigned(body))
-        if _cycles(run) < _FEWEST_CYCLES or len(passed) > _MOST_PASSED or not rest:
-            return body, ()
+        totals = walk.assigned(run) & state
+        passed = walk.in_order(exposed(run) & walk.assigned(rest))
+        if _cycles(run) < _FEWEST_CYCLES or len(passed) > _MOST_PASSED:
+            return body, []
         cells = [self._cell(var.name, var) for var in passed]
-        own = {var: self.memory.fresh(var.name, var.dtype) for var in walk.in_order({*passed, *walk.assigned(run)})}
-        return (*body[:start], *map(put, cells, passed), *body[stop:]), walk.rename((*assign(passed, cells), *run), own)
+        own = walk.in_order({*passed, *walk.assigned(run)} - totals)
+        run = walk.rename((*assign(passed, cells), *run), {var: self.memory.fresh(var.name, var.dtype) for var in own})
+        parts = self.without_inputs(run) if totals else [_Part(run, vector=True)]
+        if not parts[0].vector:
+            return body, []
+        return (*body[:start], *map(put, cells, passed), *body[stop:]), parts
 
-    def _can_wait(self, body: Body, start: int, stop: int, state: set[Var]) -> bool:
-        run, rest = body[start:stop], body[:start] + body[stop:]
-        if walk.assigned(run) & (state | exposed(body[stop:])) or not all(map(has_vector_form, _values(run))):
-            return False
-        return not (walk.written(run) & (walk.read(rest) | walk.written(rest)) or walk.read(run) & walk.written(rest))
-
-    def without_inputs(self, body: Body) -> tuple[Body, Body]:
-        """Takes out the costly expressions of the counter and of arrays that the loop only reads."""
-        changing, stored = walk.assigned(body), walk.written(self.steady.body)
+    def without_inputs(self, body: Body) -> list[_Part]:
+        """Takes out, to go first, the costly expressions of the counter and of arrays that `body` only reads."""
+        changing = walk.assigned(body)
         assignments = Counter(s.var for s in walk.statements(body) if isinstance(s, Assign))
         temporaries: dict[Var, Var] = {}  # those that are free too, each with its copy ahead of the core
         before: list[Stmt] = []
         cells: dict[Expr, Load] = {}
 
         def is_free(value: Expr) -> bool:
-            loadable = all(load in self.steady.inside and load.buffer not in stored for load in walk.loads(value))
+            loadable = self.loadable.issuperset(walk.loads(value))
             return loadable and has_vector_form(value) and walk.variables(value) & changing <= temporaries.keys()
 
         def fetched(value: Expr) -> Expr:
@@ -111,4 +129,6 @@ class _Block:
                 copy = self.memory.fresh(statement.var.name, statement.var.dtype)
                 before.append(Assign(copy, cells.get(statement.value) or walk.substitute(statement.value, temporaries)))
                 temporaries[statement.var] = copy
-        return (tuple(before), tuple(core)) if sum(map(cycles, cells)) >= _FEWEST_CYCLES else ((), body)
+        if sum(map(cycles, cells)) < _FEWEST_CYCLES:
+            return [_Part(body, vector=False)]
+        return [_Part(tuple(before), vector=True), _Part(tuple(core), vector=False)]

@@ -88,7 +88,7 @@ class _Sieve:
 
 
 class _Rounds:
-    """The loop as written takes the edges of the range, and any round in which every iteration acts."""
+    """The loop as written takes the edges of the range, and any round in which at most one iteration is idle."""
 
     def __init__(self, steady: Steady, test: Body, acts: Var, memory: Memory) -> None:
         self.steady, self.loop, self.test, self.acts, self.memory = steady, steady.loop, test, acts, memory
@@ -136,7 +136,7 @@ class _Rounds:
             If(op("ge", self.following, self.end), (Assign(self.until, self.loop.stop), Break())),
             *(self._tested(first) if self.leave else self._from_batch()),
             Assign(self.until, plus(first, ROUND)),
-            If(op("eq", bits, const(-1, _BITS)), (Break(),)),
+            If(op("eq", op("bitor", bits, op("add", bits, const(1, _BITS))), const(-1, _BITS)), (Break(),)),
             Assign(bits, op("shr", bits, cast(minus(self.following, first), _BITS))),
             While(lowest_bit),
             *self.leave,

@@ -178,15 +178,18 @@ def _in_lanes(loop: For, folds: tuple[Fold, ...], lanes: int, memory: Memory) ->
         strip = interleave(indices.body, jam, [inner.counter for inner in walk.loops(loop.body)], kept)
     else:
         strip = jam.run(indices.body, kept)
-    code = (
+    end, each_strip = strips.each(strip)
+    code: Body = (
         *assign(incoming.values(), state),
         replace(jam.lanes, body=(*seeds, *counts.seeds, *indices.seeds)),
-        *strips.each(strip),
+        end,
+        each_strip,
         replace(jam.lanes, body=(*counts.recovery, *indices.recovery)),
         *_merged(folds, jam, incoming),
-        strips.rest,
     )
-    return walk.rewrite_statements(code, lambda statement: (_kept_whole(statement, jam.lanes.counter),))
+    if folds and not memory.facts.at_most(lanes, minus(loop.stop, loop.start)):  # it may have no strip to merge
+        code = end, If(op("lt", loop.start, strips.end), tuple(each for each in code if each is not end))
+    return *walk.rewrite_statements(code, lambda statement: (_kept_whole(statement, jam.lanes.counter),)), strips.rest
 
 
 def _kept_whole(statement: Stmt, lane: Var) -> Stmt:

@@ -30,6 +30,18 @@ class Fission(PassTest):
         self.assertEqual((before.count("sqrt"), after.count("sqrt")), (1, 1))
         self.assertNotIn("/", before + after)
 
+    def test_the_terms_of_a_total_go_into_vectors_and_are_added_in_order(self):
+        def kernel(a, out):
+            variance, total = 1.0, 0.0
+            for i in range(len(a)):
+                total += math.sqrt(variance) + a[i] / variance
+                out[i] = total
+                variance = 1 + min(variance * variance, abs(a[i]))
+
+        (terms,) = self.vector_loops(kernel)
+        self.assertIn("sqrt", terms)
+        self.assertNotIn("total", terms)
+
     def test_what_the_state_needs_stays(self):
         def through_a_variable(a, out):
             state = 0.0
