@@ -64,8 +64,12 @@ def split_plain_search(loop: For, context: Context) -> Body | None:
 @compiler_pass(Dialect.MARKED)
 def break_at_hits(body: Body, verdicts: Mapping[Var, Verdict]) -> Body:
     """As `stop_searches`, but where it can a loop breaks in the branch of the hit, so other iterations do nothing."""
-    flat = {counter: verdict for counter, verdict in verdicts.items() if not _has_loops(verdict.loop.body)}
-    hits = {counter: fold.state[0] for counter, verdict in flat.items() for fold in verdict.folds if fold.stops}
+    hits = {
+        counter: fold.state[0]
+        for counter, verdict in verdicts.items()
+        for fold in verdict.folds
+        if fold.stops and _assigns_only_at_hits(verdict.loop, fold.state[0])
+    }
 
     def stopping(loop: Stmt) -> Body:
         if not isinstance(loop, For) or loop.folds is not None or loop.counter not in hits:
@@ -76,8 +80,15 @@ def break_at_hits(body: Body, verdicts: Mapping[Var, Verdict]) -> Body:
 
         return (replace(loop, body=walk.rewrite_statements(loop.body, leaving)),)
 
-    nested = {counter: verdict for counter, verdict in verdicts.items() if counter not in flat}
-    return stop_searches(walk.rewrite_statements(body, stopping), nested)
+    others = {counter: verdict for counter, verdict in verdicts.items() if counter not in hits}
+    return stop_searches(walk.rewrite_statements(body, stopping), others)
+
+
+def _assigns_only_at_hits(search: For, hit: Var) -> bool:
+    """And outside inner loops. `hit = i if found else hit` is an assignment that every iteration makes."""
+    final = search.counter, op("min", hit, search.counter), op("min", search.counter, hit)
+    values = (step.value for step in walk.statements(search.body) if isinstance(step, Assign) and step.var == hit)
+    return not _has_loops(search.body) and all(value in final for value in values)
 
 
 @compiler_pass(Dialect.MARKED)

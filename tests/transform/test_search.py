@@ -1,9 +1,9 @@
 """Loops that may break or raise. The interpreter fails on any load out of bounds."""
 
 from gufunc.ir import walk
-from gufunc.transform.search import split_search, stop_searches
+from gufunc.transform.search import break_at_hits, split_search, stop_searches
 from tests.transform.rewrites import RewriteTest
-from tests.transform.support import marked
+from tests.transform.support import marked, prepared
 
 
 class Search(RewriteTest):
@@ -119,3 +119,24 @@ class Search(RewriteTest):
         body = stop_searches(row.body, row.verdicts)
         self.check(row, body)
         self.assertTrue(all(walk.breaks(loop.body) for loop in walk.loops(body) if loop.folds is None))
+
+    def test_a_search_ends_at_its_hit_and_not_where_it_keeps_its_result(self):
+        def in_a_branch(a, out):
+            first = len(a)
+            for i in range(len(a)):
+                if a[i] > 2:
+                    first = min(i, first)
+            out[0] = first
+
+        def by_selection(a, out):
+            first = len(a)
+            for i in range(len(a)):
+                first = min(first, i) if a[i] > 2 else first
+            out[0] = first
+
+        for kernel in in_a_branch, by_selection:
+            with self.subTest(kernel.__name__):
+                row = prepared(kernel, "n -> -")
+                body = break_at_hits(row.body, row.verdicts)
+                self.check(row, body)
+                self.assertTrue(walk.breaks(next(walk.loops(body)).body))
