@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,6 +33,8 @@ def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]
         if dtype not in xla.DTYPES.values():
             raise TypeError(f"{ufunc.__name__}: {dtype} cannot be used while JAX traces a function")
     number = deferred.enrol(deferred.Deferred(dispatcher_of(ufunc), form.keywords, tuple(numbers.items())))
+    if form.is_random:
+        _keep_draws_in_checkpoints()
 
     def run(*rows: Any) -> list[Any]:
         shapes = deferred.merged([array.shape for array in rows], dict.fromkeys(numbers, ()))
@@ -56,6 +59,17 @@ def call(ufunc: GeneralizedUFunc, inputs: tuple[Any, ...], outs: tuple[Any, ...]
     inexact = any(jnp.issubdtype(dtype, jnp.inexact) for dtype in dtypes)
     results = differentiable(*rows) if inexact else run(*map(jax.lax.stop_gradient, rows))
     return packed([result[index] for result, index in zip(results, form.restore)])
+
+
+def _keep_draws_in_checkpoints() -> None:
+    """`jax.checkpoint` refuses a call with effects, unless it is told to save its results instead of recomputing them.
+
+    JAX has no public way to say so. If these names move, such a gradient is refused, and nothing else changes.
+    """
+    with contextlib.suppress(ImportError, AttributeError):
+        from jax._src import effects, ffi
+
+        effects.remat_allowed_effects.add_type(ffi.FfiEffect)
 
 
 def _describe(array: Any) -> Operand:

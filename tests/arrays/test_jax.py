@@ -38,6 +38,17 @@ class Calls(OnJaxDevice):
         steps = jax.jit(lambda x: jax.lax.scan(lambda *_: (0, noisy(x) - noisy(x)), 0, length=3)[1])(jnp.zeros(1))
         self.assertEqual(len({0.0, *steps.ravel().tolist()}), 4)
 
+    def test_a_checkpoint_keeps_the_draws_for_the_gradient(self):
+        noisy = vectorize(["f4(f4)"])(add_noise)
+        noisy.defvjp(lambda x, y, cotangent: cotangent)
+
+        def energy(x):
+            y = noisy(x)
+            return (y * y / 2).sum(), y
+
+        slope, drawn = jax.grad(jax.checkpoint(energy), has_aux=True)(jnp.zeros(3))
+        assert_allclose(slope, drawn, 1e-6)
+
     def test_eager_and_jitted_results_agree(self):
         x = data(4, 3, dtype="f4")
         for call in (peak, jax.jit(peak)):
