@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gufunc.frontend import arrays, constants, iteration, joins, operators, scalars, text, views
+from gufunc.frontend import arrays, constants, iteration, joins, literals, operators, scalars, text, views
 from gufunc.frontend.emitter import Emitter, finished
 from gufunc.frontend.frozen import Function
 from gufunc.frontend.library.attributes import get_attribute
@@ -86,6 +86,8 @@ class Expressions:
                 return (tuple if isinstance(node, ast.Tuple) else Listed)(self.sequence(items))
             case ast.UnaryOp(ast.Not(), operand):
                 return python_number(negate(self.test(operand)))
+            case ast.UnaryOp() if (known := literals.value_of(node)) is not None:
+                return scalars.number(known)
             case ast.UnaryOp(operator, operand):
                 return operators.operate(code, operators.UFUNCS[type(operator)], self.evaluate(operand))
             case ast.BinOp():
@@ -119,7 +121,14 @@ class Expressions:
         links = [last]
         while isinstance(links[-1].left, ast.BinOp):
             links.append(links[-1].left)
-        value = self.evaluate(links[-1].left)
+        first = links[-1].left
+        known = literals.value_of(first)
+        while links and known is not None:
+            if (further := literals.combined(links[-1].op, known, literals.value_of(links[-1].right))) is None:
+                break
+            known = further
+            links.pop()
+        value = self.evaluate(first) if known is None else scalars.number(known)
         for count, link in enumerate(reversed(links), 1):
             with self.at(link):
                 operands = self.sequence([link.right], [value])
