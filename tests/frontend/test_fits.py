@@ -52,6 +52,17 @@ class HardMatrices(unittest.TestCase):
         for value in np.nan, np.inf:
             self.assertIsInstance(run(PLAIN * [1, value, 1]).error, np.linalg.LinAlgError)
 
+    def test_least_squares_overflows_only_if_its_solution_does(self):
+        m = np.array([[1.0, 1], [1, 1 + 2.0**-40]]) * 2.0**1000
+        (x,) = runner("np.linalg.lstsq(m, np.array([0, 2.0**1000]))[0]")(m).results
+        assert_allclose(x, [-(2.0**40), 2.0**40], 1e-2)
+
+    def test_q_is_orthogonal_where_a_low_rank_leaves_subnormal_numbers(self):
+        m = np.ones((4, 4)) * 1e-300
+        q, r = runner("np.linalg.qr(m)")(m).results
+        assert_allclose(q.T @ q, np.eye(4), 0, 1e-14)
+        assert_allclose(q @ r, m, 1e-14)
+
     def test_eigenvalues_that_repeat_or_are_extreme(self):
         run = runner("np.linalg.eigh(m)")
         for m in np.ones((4, 4)), np.eye(3)[::-1], PLAIN @ PLAIN.T * 1e300, PLAIN @ PLAIN.T * 1e-300:
@@ -65,6 +76,16 @@ class HardMatrices(unittest.TestCase):
         for text in *texts, "np.linalg.eigh(m[None])", "np.histogram(m, 'auto')", "np.bincount(m[0])":
             with self.subTest(text), self.assertRaises(OutsideLanguage):
                 lowered(text, {"m": PLAIN})
+
+
+@cpu_only
+class Histograms(unittest.TestCase):
+    def test_a_range_whose_edges_would_overflow_is_an_error(self):
+        for dtype, limits in ("f8", "-1e308 * i, 1e308"), ("f4", "0, 1e300 * i"), ("f2", "-1e5 * i, 0"):
+            row = {"a": np.zeros(2, dtype), "i": np.array(1)}
+            with self.subTest(dtype):
+                error = outcome(lowered(f"np.histogram(a, 4, ({limits}))", row), [*row.values()]).error
+                self.assertIsInstance(error, ValueError)
 
 
 class OnTheTarget(unittest.TestCase):

@@ -84,7 +84,10 @@ def _even_edges(values: Any, count: int, limits: Any) -> Any:
         raise ValueError(f"the range of the histogram, [{first}, {last}], is not finite")
     inexact, margin = floating(np.result_type(first, last, 1.0)).type, 0.5 if first == last else 0.0
     ends = inexact(inexact(first) - inexact(margin)), inexact(inexact(last) + inexact(margin))
-    edges = np.linspace(*ends, max(int(np.int64(count)), 1) + 1).astype(floating(np.result_type(first, last, values)))
+    dtype = floating(np.result_type(first, last, values))
+    if not (np.isfinite(inexact(ends[1] - ends[0])) and np.isfinite(dtype.type(max(-ends[0], ends[1])))):
+        raise ValueError(f"the range of the histogram, [{first}, {last}], is too wide for the type of its edges")
+    edges = np.linspace(*ends, max(int(np.int64(count)), 1) + 1).astype(dtype)
     if (limits is None or checking()) and not np.all(edges[:-1] < edges[1:]):
         raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
     return edges

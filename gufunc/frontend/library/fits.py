@@ -10,7 +10,7 @@ from gufunc.frontend.library.axes import flag_of
 from gufunc.frontend.library.checks import require_equal, unsupported
 from gufunc.frontend.library.dtypes import accumulating, floating, real_part
 from gufunc.frontend.library.jacobi import EPSILON, decomposed, left_and_right
-from gufunc.frontend.library.qr import as_matrix
+from gufunc.frontend.library.qr import as_matrix, largest_part, power_of_two_near
 from gufunc.frontend.library.reductions import squared
 from gufunc.frontend.library.registry import implements
 
@@ -43,16 +43,26 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     targets = np.array(b[None] if b.ndim == 1 else b.T, wide)
     x, residuals = np.zeros((len(targets), n), wide), np.zeros(len(targets))
     for c in range(len(targets)):
+        own_unit = power_of_two_near(largest_part(targets[c]))  # so that only a result can overflow
+        for i in range(m):
+            targets[c, i] *= 1 / own_unit
         for j in range(min(rank, len(values))):
-            share = _take_share(targets[c], left[j]) / values[j] / unit
+            share = _take_share(targets[c], left[j]) / values[j]
             for i in range(n):
                 x[c, i] += share * right[j, i].conjugate()
+        for i in range(n):
+            x[c, i] = _rescaled(x[c, i], own_unit, unit)
         for rest in targets[c]:
-            residuals[c] += squared(rest)
+            residuals[c] += squared(rest * own_unit)
     real = real_part(dtype)
     known = len(residuals) if rank == n and m > n else 0
     solution = (x[0] if b.ndim == 1 else x.T).astype(dtype)
     return solution, residuals.astype(real)[:known], np.int32(rank), (values * unit).astype(real)
+
+
+def _rescaled(x: Any, factor: Any, divisor: Any) -> Any:
+    """By two powers of two, whose quotient may be out of range where the result is not."""
+    return x * (factor / divisor) if (factor < 1) == (divisor < 1) else x * factor * (1 / divisor)
 
 
 def _take_share(target: Any, direction: Any) -> Any:

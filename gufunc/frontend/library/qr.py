@@ -48,12 +48,13 @@ def power_of_two_near(x: Any) -> Any:
     return np.float64(math.ldexp(1.0, min(max(exponent, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)))
 
 
-def length_of(vector: Any) -> Any:
+def length_of(vector: Any, measure: Any = 1.0) -> Any:
+    """In multiples of `measure`, a power of two."""
     unit = power_of_two_near(largest_part(vector))
     total = np.float64(0)
     for x in vector:
         total += squared(x * (1 / unit))
-    return np.sqrt(total) * unit
+    return np.sqrt(total) * (unit / measure)
 
 
 def _reflect(x: Any, mirror: Any, j: int, weight: Any) -> None:
@@ -72,13 +73,15 @@ def triangularize(columns: Any) -> Any:
     weights = np.zeros(min(columns.shape), columns.dtype)
     for j in range(len(weights)):
         column = columns[j]
-        head, rest = column[j], length_of(column[j + 1 :])
+        # A low rank leaves tiny rests. With the few digits of a subnormal length, no reflection would be orthogonal.
+        unit = power_of_two_near(largest_part(column[j:]))
+        head, rest = column[j] * (1 / unit), length_of(column[j + 1 :], unit)
         if rest != 0 or head.imag != 0:
             diagonal = -math.copysign(math.hypot(abs(head), rest), head.real)
             weights[j] = 1 - head / diagonal
             for i in range(j + 1, len(column)):
-                column[i] = -(column[i] / diagonal) / weights[j]
-            column[j] = diagonal
+                column[i] = -(column[i] * (1 / unit) / diagonal) / weights[j]
+            column[j] = diagonal * unit
             for later in range(j + 1, len(columns)):
                 _reflect(columns[later], column, j, weights[j].conjugate())
     return weights
