@@ -98,6 +98,8 @@ class Captures:
         for key, value in self._objects.items():
             is_watched = type(value) in _CONTAINERS and len(value) <= MOST_WATCHED and key not in unchanging
             for space, name, held in self._places.get(key, ()):
+                if type(held) in weakref.ProxyTypes:  # even `isinstance` raises on a dead one
+                    continue
                 is_read = name in self.names or type(space) is CellType
                 if id(held) in self._holders or isinstance(held, LazyArray) or (is_read and held is None):
                     guards.append(Guard(_reader(space, name), held))
@@ -162,6 +164,9 @@ class Captures:
                 continue
             self._places[key], self._fixed[key] = self._places_of(value), self._fixed_parts(value)
             for part in (*(held for _, _, held in self._places[key]), *self._fixed[key], *_arguments(value)):
+                if type(part) in weakref.ProxyTypes:
+                    part = _behind(part)
+                    self._fixed[key].append(part)
                 if not isinstance(part, _LEAVES):
                     self._referrers[id(part)].append(key)
                     pending.append(part)
@@ -318,6 +323,12 @@ def _arguments(value: Any) -> tuple[Any, ...]:
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
     return (value.__wrapped__,) if _is_fused(value) else ()
+
+
+def _behind(proxy: Any) -> Any:
+    """What a weak proxy stands for, or None if that is gone."""
+    with contextlib.suppress(ReferenceError):
+        return getattr(proxy.__repr__, "__self__", None)
 
 
 def _can_be_copied(value: Any) -> bool:

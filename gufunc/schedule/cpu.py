@@ -36,7 +36,7 @@ class CpuChooser(Chooser):
         estimate, alone = self.estimator.shared(_VECTOR), self.estimator.alone()
         adjacent, serial = Schedule(Kind.TOGETHER, _ADJACENT_ROWS), Schedule(Kind.TOGETHER, _SERIAL_ROWS)
         lockstep, scans = Schedule(Kind.LOCKSTEP, SIDE), Schedule(Kind.SCANS)
-        one_by_one = self.rows < _FEW_ROWS and self._is_unbounded  # each may be worth a thread
+        one_by_one = self.rows < _FEW_ROWS and self.is_unbounded  # each may be worth a thread
         needs_pieces = self.rows < _FEW_ROWS and alone > 4 * _TASK_COST
         if self.rows_adjacent() and not one_by_one:
             yield serial if self._has_scratch() else adjacent
@@ -85,7 +85,7 @@ class CpuChooser(Chooser):
         cost, line = max(1, self.estimator.alone()), self.values[self.call.loop_shape[-1].name]
         rows = max(1, int(_TASK_COST / cost))
         run = min(line, rows)
-        if schedule.lanes > MOST_UNROLLED_ROWS and self._is_unbounded:
+        if schedule.lanes > MOST_UNROLLED_ROWS and self.is_unbounded:
             run = rows = max(1, min(_UNBOUNDED_ROWS, self.rows // _FEW_ROWS))
         elif schedule.lanes > MOST_UNROLLED_ROWS:
             run = schedule.lanes
@@ -125,7 +125,8 @@ class CpuChooser(Chooser):
         return [each for each in walk.statements(self.kernel.body) if not self.estimator.knows(each)]
 
     @property
-    def _is_unbounded(self) -> bool:
+    def is_unbounded(self) -> bool:
+        """Whether the sizes of the call put no limit on what a row costs."""
         return not all(map(_walks_an_array, self._unknown))
 
     def _outermost(self) -> list[For]:

@@ -38,7 +38,6 @@ from gufunc.schedule.geometry import Machine
 from gufunc.schedule.prepare import Rounding, prepare
 from gufunc.schedule.schedule import SERIAL
 from gufunc.transform.bind import ROWS
-from gufunc.transform.tasks import SPAN
 
 WORK = Buffer("row.work", np.dtype(np.float64), (const(1),), Space.OPERAND)
 ROOMS = "row.rooms"  # an int64 operand with the length of each workspace
@@ -60,7 +59,7 @@ class OneRow(NamedTuple):
     """
 
     program: Program
-    predictable: bool  # the sizes tell what the row costs
+    predictable: bool  # the sizes bound what the row costs
 
 
 def stride(operand: str, axis: int) -> Var:
@@ -92,7 +91,7 @@ def one_row(kernel: Kernel, dimensions: Sequence[str], operands: Sequence[Passin
         parameters=tuple(walk.in_order({*program.parameters, *sizes} - fixed.keys())),
         launches=tuple(Launch(walk.substitute_all(body, fixed), const(1), 1) for body in (measure, row.body)),
     )
-    return OneRow(whole, predictable=SPAN not in program.parameters)
+    return OneRow(whole, predictable=not chooser.is_unbounded)
 
 
 def _operand_class(buffer: Buffer, passing: Passing) -> OperandClass:

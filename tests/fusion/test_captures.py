@@ -7,6 +7,7 @@ import functools
 import sys
 import types
 import unittest
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -74,6 +75,7 @@ def ways_to_capture():
     nested, queue, slotted = {"layers": [Pair(1, (w,))]}, collections.deque([w]), Slotted(w)
     space, proxy, total = types.SimpleNamespace(w=w), types.MappingProxyType({"w": w}), w.sum
     cached, inner, model = functools.cache(lambda: w), fuse(lambda x: x * (w / 2)), Model()
+    weak, gone = weakref.proxy(model), weakref.proxy(set())
 
     def by_import(x):
         from tests.fusion.test_captures import WEIGHTS
@@ -113,6 +115,8 @@ def ways_to_capture():
         "import": by_import,
         "deque": lambda x: x * (queue[0] / 2),
         "mapping proxy": lambda x: x * (proxy["w"] / 2),
+        "weak proxy": lambda x: x * (weak.weights / 2),
+        "dead weak proxy": lambda x: x * (w / 2) if gone is not None else x,
         "bound method": lambda x: x * total(),
         "cache": lambda x: x * (cached() / 2),
         "computed inside": lambda x: x * (gufunc.lazy(w) / 2).compute(target="python"),

@@ -72,7 +72,8 @@ class Operations(unittest.TestCase):
 
     def test_no_operation_is_left_out(self):
         tested = {name for dtype in "bLfD" for name in formulas_of(np.dtype(dtype))}
-        self.assertEqual(ops.ALL - ops.HARDWARE - ops.INDEXING - tested, {"not"})  # which is inside `and` and `or`
+        elsewhere = ops.HARDWARE | ops.INDEXING | ops.BY_RECIPROCAL | ops.SETTLE  # only passes make or remove these
+        self.assertEqual(ops.ALL - elsewhere - tested, {"not"})  # which is inside `and` and `or`
 
 
 @cpu_only
