@@ -21,3 +21,8 @@ def quoting(reason: str, line: Line | None, fix: str = "") -> str:
     """The text of an error about one line of a kernel."""
     where = [f'  File "{line.file}", line {line.number}', f"    {line.text}"] if line else []
     return "\n".join([reason, *where, *([fix] if fix else [])])
+
+
+def no_derivative(name: str, reason: str, line: Line | None = None) -> CompileError:
+    fix = f"Give `{name}` a gradient of your own with `defvjp`, or change that line."
+    return CompileError(quoting(f"`{name}` has no derivative: {reason}", line, fix))

@@ -1,0 +1,108 @@
+"""Finds the variables and buffers that need derivatives, and refuses a kernel whose derivative would be lost.
+
+A name is varied if a chosen input's derivative can reach it, useful if its own can reach a chosen output, and active
+if it is both. The order of the statements is ignored.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gufunc.derive.partials import carriers, is_inexact
+from gufunc.errors import no_derivative
+from gufunc.ir import walk
+from gufunc.ir.nodes import BOOL, Assign, Call, Effect, Expr, Kernel, Line, Load, Op, Select, Store, Var
+
+_Passing = Callable[[Op], Iterable[int]]  # the positions of the arguments that count
+
+
+@dataclass(frozen=True)
+class Activity:
+    names: frozenset[str]
+
+    def has(self, value: Expr) -> bool:
+        """Whether `value` has a derivative."""
+        return not self.names.isdisjoint(_names(value, carriers))
+
+
+class _Flow(NamedTuple):
+    target: str
+    value: Expr
+    line: Line | None
+
+
+def analyse(kernel: Kernel, inputs: Collection[str], outputs: Collection[str]) -> Activity:
+    """For the derivatives of these operands with respect to those. Integers among them are passed over."""
+    for statement in walk.statements(kernel.body):
+        if isinstance(statement, Effect) and isinstance(statement.action, Call):
+            raise no_derivative(kernel.name, "Numba compiles it whole", statement.line)
+    inexact = {buffer.name for buffer in kernel.buffers if is_inexact(buffer.dtype)}
+    sources, sinks, flows = inexact.intersection(inputs), inexact.intersection(outputs), list(_flows(kernel))
+    edges = [(name, flow.target) for flow in flows for name in _names(flow.value, carriers)]
+    varied = _reached(sources, edges)
+    _refuse_lost(kernel.name, flows, Activity(varied), sinks)
+    return Activity(varied & _reached(sinks, [(target, name) for name, target in edges]))
+
+
+def _refuse_lost(kernel_name: str, flows: list[_Flow], varied: Activity, sinks: set[str]) -> None:
+    """Bits have no derivative, so nothing that is computed from those of a varied number may reach an output.
+
+    The library marks a number that must not vary at all by a bit cast to its own type.
+    """
+    edges = [(flow.target, name) for flow in flows for name in _names(flow.value, _as_data)]
+    needed = _reached(sinks, edges)
+    for target, value, line in flows:
+        for part in _parts(value, _as_data):
+            if isinstance(part, Op) and part.name == "bitcast" and varied.has(part.args[0]):
+                if part.dtype == part.args[0].dtype:
+                    reason = "only the location and the scale of a random draw can vary"
+                    raise no_derivative(kernel_name, reason, line)
+                if target in needed:
+                    raise no_derivative(kernel_name, "a result is computed from the bits of a float", line)
+
+
+def _flows(kernel: Kernel) -> Iterator[_Flow]:
+    """An order is a step function of its keys, so nothing flows into it."""
+    dtypes = {buffer.name: buffer.dtype for buffer in kernel.buffers}
+    for statement in walk.statements(kernel.body):
+        match statement:
+            case Assign(var, value):
+                yield _Flow(var.name, value, statement.line)
+            case Store(buffer, _, value):
+                yield _Flow(buffer, value, statement.line)
+            case Select(keys, _, _, picked):
+                yield _Flow(picked, Load(keys, (), dtypes[keys]), statement.line)
+
+
+def _as_data(operation: Op) -> Iterable[int]:
+    """All but tests, whose outcome is a branch that was taken."""
+    return () if operation.dtype == BOOL else range(len(operation.args))
+
+
+def _parts(value: Expr, passing: _Passing) -> Iterator[Expr]:
+    pending = [value]
+    while pending:
+        yield (part := pending.pop())
+        if isinstance(part, Op):
+            pending += (part.args[k] for k in passing(part))
+
+
+def _names(value: Expr, passing: _Passing) -> Iterator[str]:
+    for part in _parts(value, passing):
+        if isinstance(part, Var | Load):
+            yield part.name if isinstance(part, Var) else part.buffer
+
+
+def _reached(start: Iterable[str], edges: Iterable[tuple[str, str]]) -> frozenset[str]:
+    following = defaultdict(list)
+    for source, target in edges:
+        following[source].append(target)
+    found, pending = set(), list(start)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += following[name]
+    return frozenset(found)
