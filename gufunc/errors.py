@@ -24,5 +24,5 @@ def quoting(reason: str, line: Line | None, fix: str = "") -> str:
 
 
 def no_derivative(name: str, reason: str, line: Line | None = None) -> CompileError:
-    fix = f"Give `{name}` a gradient of your own with `defvjp`, or change that line."
+    fix = f"Give `{name}` a gradient of your own with `defvjp`, or change the kernel."
     return CompileError(quoting(f"`{name}` has no derivative: {reason}", line, fix))

@@ -15,12 +15,14 @@ from gufunc.buffers.exchange import Work, exchange, viewed
 from gufunc.buffers.operand import fingerprint, is_array, is_plain
 from gufunc.calls import masked
 from gufunc.calls.call import ResolvedCall, packed, unpacked
+from gufunc.calls.derived import Derivative, dispatcher_for
 from gufunc.calls.dispatcher import Dispatcher, shared
 from gufunc.calls.keywords import DEFAULTS, Arguments, boolean, parse_keywords, quick_key, split_operands
 from gufunc.calls.layout import Layout
 from gufunc.calls.overloads import spell
 from gufunc.calls.pieces import run_in_pieces
 from gufunc.calls.signatures import Overload
+from gufunc.derive.derivation import Derivation
 from gufunc.frontend import Captured
 from gufunc.frontend.frozen import thaw
 from gufunc.interrupts import load_module
@@ -40,7 +42,7 @@ class Definition(NamedTuple):
 
     name: str
     doc: str | None
-    kernel: Captured | Callable[..., Any]
+    kernel: Captured | Derivative | Callable[..., Any]
     layout: Layout
     overloads: tuple[Overload, ...]
     options: Options
@@ -54,9 +56,10 @@ class GeneralizedUFunc:
         name, doc, kernel, layout, overloads, options, _ = self._definition = definition
         self.__name__ = self.__qualname__ = name
         self.__doc__ = doc
-        self._dispatcher = Dispatcher(name, kernel, layout, overloads, options)
+        self._dispatcher = dispatcher_for(name, kernel, layout, overloads, options)
         self._runners, self._nin = self._dispatcher.runners, len(layout.inputs)
         self._rule: Callable[..., Any] | None = None
+        self._derivatives: dict[Derivation, GeneralizedUFunc] = {}
         self._handle = self._dispatcher.token
         _LIVE[self._handle] = self
         self._metadata = {} if wrapped is None else wrapping.metadata(wrapped)
@@ -67,6 +70,8 @@ class GeneralizedUFunc:
     @wrapping.OnDemand
     def __wrapped__(self) -> Callable[..., Any]:
         """The kernel. A pickle does not hold the function itself, so it is rebuilt with the globals that it had."""
+        if isinstance(self._definition.kernel, Derivative):
+            raise AttributeError("a derivative wraps no function")
         function = thaw(self._captured.root, {})
         wrapping.adopt(function, self._metadata)
         return function
@@ -102,6 +107,16 @@ class GeneralizedUFunc:
     def identity(self) -> Any:
         identity = self._definition.identity
         return None if isinstance(identity, str) else identity
+
+    @property
+    def vjp(self) -> GeneralizedUFunc:
+        """The ufunc from the inputs, the outputs and their cotangents to a cotangent for each input, row by row."""
+        return derivative_of(self, Derivation(True, tuple(range(self.nin)), tuple(range(self.nout))))
+
+    @property
+    def jvp(self) -> GeneralizedUFunc:
+        """The ufunc from the inputs and a tangent for each to the tangents of the outputs."""
+        return derivative_of(self, Derivation(False, tuple(range(self.nin)), tuple(range(self.nout))))
 
     def __repr__(self) -> str:
         name, _, _, layout, overloads, options, _ = self._definition
@@ -210,6 +225,17 @@ def definition_of(ufunc: GeneralizedUFunc) -> Definition:
 
 def dispatcher_of(ufunc: GeneralizedUFunc) -> Dispatcher:
     return ufunc._dispatcher
+
+
+def derivative_of(ufunc: GeneralizedUFunc, derivation: Derivation) -> GeneralizedUFunc:
+    """Nothing is derived before its first call."""
+    if derivation not in ufunc._derivatives:
+        kernel = Derivative(ufunc._dispatcher, derivation)
+        overloads = tuple(map(kernel.overload, ufunc._definition.overloads))
+        doc = f"The {'vector-Jacobian' if derivation.reverse else 'Jacobian-vector'} product of `{ufunc.__name__}`."
+        definition = Definition(kernel.name, doc, kernel, kernel.layout, overloads, ufunc._definition.options)
+        ufunc._derivatives.setdefault(derivation, GeneralizedUFunc(definition))
+    return ufunc._derivatives[derivation]
 
 
 def gradient_rule_of(ufunc: GeneralizedUFunc) -> Callable[..., Any] | None:

@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gufunc.derive.partials import carriers, is_inexact
+from gufunc.derive.primal import Primal
 from gufunc.errors import no_derivative
 from gufunc.ir import walk
-from gufunc.ir.nodes import BOOL, Assign, Call, Effect, Expr, Kernel, Line, Load, Op, Select, Store, Var
+from gufunc.ir.nodes import BOOL, Assign, Expr, Line, Load, Op, Select, Stmt, Store, Var
 
 _Passing = Callable[[Op], Iterable[int]]  # the positions of the arguments that count
 
@@ -27,6 +28,14 @@ class Activity:
         """Whether `value` has a derivative."""
         return not self.names.isdisjoint(_names(value, carriers))
 
+    def sources(self, value: Expr) -> frozenset[str]:
+        """The variables and buffers that it has it from."""
+        return self.names.intersection(_names(value, carriers))
+
+    def changes(self, *body: Stmt) -> bool:
+        """Whether these statements assign or store to something that has one."""
+        return not self.names.isdisjoint({var.name for var in walk.assigned(body)} | walk.written(body))
+
 
 class _Flow(NamedTuple):
     target: str
@@ -34,12 +43,9 @@ class _Flow(NamedTuple):
     line: Line | None
 
 
-def analyse(kernel: Kernel, inputs: Collection[str], outputs: Collection[str]) -> Activity:
-    """For the derivatives of these operands with respect to those. Integers among them are passed over."""
-    for statement in walk.statements(kernel.body):
-        if isinstance(statement, Effect) and isinstance(statement.action, Call):
-            raise no_derivative(kernel.name, "Numba compiles it whole", statement.line)
-    inexact = {buffer.name for buffer in kernel.buffers if is_inexact(buffer.dtype)}
+def analyse(kernel: Primal, inputs: Collection[str], outputs: Collection[str]) -> Activity:
+    """For the derivatives of these outputs with respect to those inputs. Integers among them are passed over."""
+    inexact = {buffer.name for buffer in kernel.buffers.values() if is_inexact(buffer.dtype)}
     sources, sinks, flows = inexact.intersection(inputs), inexact.intersection(outputs), list(_flows(kernel))
     edges = [(name, flow.target) for flow in flows for name in _names(flow.value, carriers)]
     varied = _reached(sources, edges)
@@ -64,9 +70,8 @@ def _refuse_lost(kernel_name: str, flows: list[_Flow], varied: Activity, sinks: 
                     raise no_derivative(kernel_name, "a result is computed from the bits of a float", line)
 
 
-def _flows(kernel: Kernel) -> Iterator[_Flow]:
+def _flows(kernel: Primal) -> Iterator[_Flow]:
     """An order is a step function of its keys, so nothing flows into it."""
-    dtypes = {buffer.name: buffer.dtype for buffer in kernel.buffers}
     for statement in walk.statements(kernel.body):
         match statement:
             case Assign(var, value):
@@ -74,7 +79,7 @@ def _flows(kernel: Kernel) -> Iterator[_Flow]:
             case Store(buffer, _, value):
                 yield _Flow(buffer, value, statement.line)
             case Select(keys, _, _, picked):
-                yield _Flow(picked, Load(keys, (), dtypes[keys]), statement.line)
+                yield _Flow(picked, Load(keys, (), kernel.buffers[keys].dtype), statement.line)
 
 
 def _as_data(operation: Op) -> Iterable[int]:

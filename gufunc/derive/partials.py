@@ -26,7 +26,7 @@ _STEPS = frozenset("floor ceil trunc rint floordiv".split())
 _FIRST_ONLY = frozenset("copysign nextafter ldexp".split())
 
 # When each of these gives its second argument, as `ir/ops.py` says.
-_TAKES_SECOND: dict[str, Callable[[Expr, Expr], Expr]] = {
+TAKES_SECOND: dict[str, Callable[[Expr, Expr], Expr]] = {
     "max": lambda p, q: op("gt", q, p),
     "min": lambda p, q: op("lt", q, p),
     "maximum": lambda p, q: op("not", op("or", op("ge", p, q), op("isnan", p))),
@@ -71,6 +71,11 @@ def carriers(operation: Op) -> tuple[int, ...]:
     )
 
 
+def is_product(operation: Op, k: int) -> bool:
+    """Whether argument `k` is a factor, as the state of a linear recurrence is."""
+    return operation.name in ("mul", "fma") or (operation.name, k) == ("div", 0)
+
+
 def push(operation: Op, k: int, tangent: Expr, result: Expr, guard: bool = False) -> Expr:
     """What the tangent of argument `k` adds to the tangent of `result`, the operation's value.
 
@@ -108,8 +113,8 @@ def _symmetric(operation: Op, k: int, seed: Expr, result: Expr, guard: bool) -> 
     name, arguments = operation.name, operation.args
     if name in ("select", "blend"):
         return _only_if(arguments[0], k == 1, seed)
-    if name in _TAKES_SECOND:
-        return _only_if(_TAKES_SECOND[name](*arguments), k == 1, seed)
+    if name in TAKES_SECOND:
+        return _only_if(TAKES_SECOND[name](*arguments), k == 1, seed)
     match name, k:
         case ("add" | "real" | "nextafter", _) | ("sub" | "mod" | "fmod", 0) | ("fma", 2):
             return seed

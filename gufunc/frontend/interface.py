@@ -22,3 +22,4 @@ class Interface:
     weak_scalars: bool = False
     boundscheck: bool = False
     seeded: bool = False  # a key and the row's number follow the outputs, and seed the functions of `np.random`
+    differentiable: bool = False  # the library takes the ways that derivatives can follow

@@ -25,7 +25,7 @@ class Dialect(enum.Enum):
     """The part of the IR that a stage may use. `verify.py` lists what each allows."""
 
     LOWERED = "the front end's kernel"
-    COMPOSED = "a kernel that fusion composed"
+    COMPOSED = "a kernel that was made from other kernels"
     PREPARED = "a prepared kernel"
     MARKED = "a kernel that is marked for a schedule"
     SCHEDULED = "a row's code under a schedule"

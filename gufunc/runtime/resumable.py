@@ -40,7 +40,7 @@ class State(enum.IntEnum):
     FINISHED = 2
 
 
-@compiler_pass(Dialect.LOWERED)
+@compiler_pass(Dialect.COMPOSED)
 def resumable(kernel: Kernel) -> Kernel:
     count = room_count(kernel)
     before, after = Var("row.state", INDEX), Var("row.outcome", INDEX)

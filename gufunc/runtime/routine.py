@@ -85,10 +85,7 @@ class Routine:
         """The routine of a kernel that is already in the IR, and so has no source to interpret."""
         routine = cls.__new__(cls)
         operands = tuple(Parameter(buffer.dtype, ()) for buffer in kernel.buffers if buffer.space is Space.OPERAND)
-        routine.interface, routine.options = Interface(operands[:nin], operands[nin:]), options
-        routine.interpreted, routine._row, routine._listings = False, None, {}
-        with within_the_stack(kernel.name):
-            routine._adopt(kernel)
+        routine._from_kernel(kernel, Interface(operands[:nin], operands[nin:]), options)
         return routine
 
     @property
@@ -161,8 +158,14 @@ class Routine:
         """The same kernel with bounds checks and the source's own arithmetic, for the host."""
         options = dataclasses.replace(self.options, strict=True, fastmath=False, boundscheck=True)
         routine = Routine(self.captured, dataclasses.replace(self.interface, boundscheck=True), options)
-        wider = {k: dtype for k, dtype in enumerate(self.dtypes) if dtype != routine.dtypes[k]}
-        return (wider and routine.widened(wider)) or routine
+        return self._widened_alike(routine)
+
+    @property
+    def typed_interface(self) -> Interface:
+        """With the types of the outputs filled in."""
+        outputs = zip(self.interface.outputs, self.dtypes[len(self.interface.inputs) :])
+        typed = tuple(dataclasses.replace(each, dtype=dtype) for each, dtype in outputs)
+        return dataclasses.replace(self.interface, outputs=typed)
 
     def core_shapes(self, geometry: Geometry) -> list[tuple[int, ...]]:
         return [core_shape(each, geometry) for each in self.interface.inputs + self.interface.outputs]
@@ -208,6 +211,16 @@ class Routine:
 
             return tuple(capacities(self._kernel))
 
+    def _widened_alike(self, routine: Routine) -> Routine:
+        wider = {k: dtype for k, dtype in enumerate(self.dtypes) if dtype != routine.dtypes[k]}
+        return (wider and routine.widened(wider)) or routine
+
+    def _from_kernel(self, kernel: Kernel, interface: Interface, options: Options) -> None:
+        self.interface, self.options = interface, options
+        self.interpreted, self._row, self._listings = False, None, {}
+        with within_the_stack(kernel.name):
+            self._adopt(kernel)
+
     def _adopt(self, kernel: Kernel) -> None:
         nin, written = len(self.interface.inputs), walk.written(kernel.body)
         operands = kernel.buffers[: nin + len(self.interface.outputs)]
@@ -242,7 +255,7 @@ class Routine:
                 raise (error if self.options.target == "cuda" else refusal) from None
             count = len(self.interface.inputs + self.interface.outputs)
             self.dtypes, self.written_inputs = seeded.dtypes[:count], seeded.written_inputs
-            self.interface = self._typed_interface
+            self.interface = self.typed_interface
             try:
                 self._hand_over(reason)
             except CompileError as error:
@@ -251,7 +264,7 @@ class Routine:
     @once
     def _seeded(self) -> Routine:
         """What a GPU runs for a kernel that draws."""
-        return self._lower_seeded(self._typed_interface)
+        return self._lower_seeded(self.typed_interface)
 
     def _lower_seeded(self, interface: Interface) -> Routine:
         with whole_imports(), within_the_stack(self.captured.name):
@@ -259,12 +272,6 @@ class Routine:
 
             kernel = lower(self.captured, dataclasses.replace(interface, seeded=True))
         return Routine.of(kernel, len(interface.inputs), self.options)
-
-    @property
-    def _typed_interface(self) -> Interface:
-        outputs = zip(self.interface.outputs, self.dtypes[len(self.interface.inputs) :])
-        typed = tuple(dataclasses.replace(each, dtype=dtype) for each, dtype in outputs)
-        return dataclasses.replace(self.interface, outputs=typed)
 
     def _trust(self, reason: str) -> None:
         """Python can run what did not lower, but nothing can then tell the types of its results."""

@@ -12,7 +12,7 @@ from gufunc.ir.nodes import Body, Expr, Kernel, Load, Stmt, Store
 from gufunc.ir.passes import Dialect, compiler_pass
 
 
-@compiler_pass(Dialect.LOWERED)
+@compiler_pass(Dialect.COMPOSED)
 def widened(kernel: Kernel, stored: Mapping[int, np.dtype]) -> Kernel:
     """`stored` gives the dtype of operands, by position. Each holds every value of the dtype that it replaces."""
     dtypes = {kernel.buffers[position].name: dtype for position, dtype in stored.items()}

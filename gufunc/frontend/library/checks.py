@@ -20,6 +20,12 @@ def checking(code: Emitter) -> Scalar:
 
 
 @intrinsic()
+def differentiating(code: Emitter) -> Scalar:
+    """Whether the kernel is lowered for the sake of its derivative."""
+    return scalars.number(code.interface.differentiable)
+
+
+@intrinsic()
 def require_equal(code: Emitter, p: Scalar, q: Scalar, what: str, error: Error = Error(ValueError)) -> None:
     """Raises unless two lengths are equal, and costs nothing if they are known to be."""
     code.guard(code.ranges.differs(p.expr, q.expr), error.exception, f"{what}: got ", p.expr, " and ", q.expr)

@@ -1,6 +1,7 @@
 """The keys that the IR sorts and selects: unsigned integers in the order of the numbers that they stand for.
 
-A key gives its number back bit for bit. A complex number has no such key, and stands for itself.
+A key gives its number back bit for bit. A complex number has no such key, and stands for itself, as does a float
+whose derivative is wanted.
 """
 
 from __future__ import annotations
@@ -46,7 +47,7 @@ def tied_key_of(code: Emitter, x: Scalar, element: Element) -> Scalar:
 
 @intrinsic()
 def values_of(code: Emitter, keys: Array, element: Element) -> Array:
-    if element.dtype.kind == "c":
+    if keys.element.dtype.kind != "u":
         return keys
 
     def at(index: Index) -> Expr:

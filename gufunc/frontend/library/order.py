@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gufunc.frontend.library.axes import lines, normalized
+from gufunc.frontend.library.checks import differentiating
 from gufunc.frontend.library.keys import key_of, key_type, sort_keys, tied_key_of, values_of
 from gufunc.frontend.library.registry import implements
 
@@ -49,6 +50,8 @@ def _heapsort(a: Any, before: Any) -> None:
 
 def keys_of(a: Any, tied: bool = False) -> tuple[Any, int]:
     """A key for each element, and how many of them are not NaN. With `tied`, all that sort alike get one key."""
+    if differentiating() and a.dtype.kind == "f" and not tied:  # a derivative cannot follow bits
+        return a.flatten(), np.count_nonzero(~np.isnan(a))
     keys = np.empty(a.size, key_type(a.dtype))
     valid = 0
     for i, x in enumerate(a.flat):
@@ -60,6 +63,8 @@ def keys_of(a: Any, tied: bool = False) -> tuple[Any, int]:
 def sort_all(keys: Any) -> None:
     if keys.dtype.kind == "c":
         _heapsort(keys, precedes)
+    elif keys.dtype.kind == "f":
+        keys[:] = _sorted(keys, True)
     else:
         sort_keys(keys)
 
@@ -77,7 +82,7 @@ def _order_of(line: Any) -> Any:
 
 def _sorted(line: Any, stable: Any) -> Any:
     """Only floats can show whether a sort is stable: by the signs of zeros and of NaN."""
-    if line.dtype.kind in "fc" and stable:
+    if line.dtype.kind in "fc" and (stable or differentiating()):
         order, values = _order_of(line), np.empty(len(line), line.dtype)
         for i in range(len(values)):
             values[i] = line[order[i]]

@@ -17,7 +17,7 @@ from gufunc.frontend.library.registry import implements
 
 def _pair_at(keys: Any, rank: int, dtype: Any, is_sorted: bool) -> tuple[Any, Any]:
     """The values of this rank and the next, or the last value twice. They mean nothing if there are no keys."""
-    if not is_sorted and keys.dtype.kind != "c":
+    if not is_sorted and keys.dtype.kind == "u":
         pair = values_of(select_keys(keys, rank), dtype)
         return pair[0], pair[1]
     if not is_sorted:
