@@ -10,6 +10,7 @@ random     the Monte Carlo example, with a seed for each row
 spectra    a power spectrum of each row, beside NumPy
 functions  exp, log and the other vectorised functions, in a row sum and in loops that stay scalar
 jitted     a numba.njit loop that calls a gufunc, or reduce, on each short row
+gradients  vjp of the textbook workloads, beside the kernel itself and jax.jit of the array form's gradient
 
 Everyday workloads are timed beside Numba alone, and only in the first part.
 """
@@ -35,14 +36,14 @@ import numba
 import numpy as np
 
 import gufunc
-from benchmarks import compiles, everyday, mathematics, monte_carlo, peers, report, spectra, suites
+from benchmarks import compiles, everyday, gradients, mathematics, monte_carlo, peers, report, spectra, suites
 from benchmarks.suites import named
 from benchmarks.workloads import Args, Shape, Workload
 
 ROUNDS = {"full": 7, "small": 2}
 WARM_STARTS = {"full": 3, "small": 1}
 NUMBA = ["numba cpu", "numba parallel"]
-PARTS = ("workloads", "call", "start", "scaling", "compiles", "random", "spectra", "functions", "jitted")
+PARTS = ("workloads", "call", "start", "scaling", "compiles", "random", "spectra", "functions", "jitted", "gradients")
 ONE_THREAD = "gufunc, 1 thread"
 BEYOND_AVX2 = ("avx512", "avx10", "amx", "evex")  # what the names of those features start with
 
@@ -210,6 +211,9 @@ def main() -> int:
         mathematics.time_functions(best_seconds, options.size)
     if "jitted" in parts and (options.part or not options.workloads):
         mathematics.time_jitted_calls(best_seconds, options.size)
+    if "gradients" in parts and "textbook" in chosen:
+        timer = functools.partial(best_seconds, rounds=ROUNDS[options.size])
+        right &= gradients.measure(chosen["textbook"], options.size, timer)
     return 0 if right else 1
 
 

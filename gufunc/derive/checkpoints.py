@@ -1,4 +1,4 @@
-"""Visits a loop's iterations backwards when no tape can hold them all: it keeps a few states, and replays from those."""
+"""Visits a loop's iterations backwards when no tape can hold them all, by replaying from a few kept states."""
 
 from __future__ import annotations
 

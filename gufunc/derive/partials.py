@@ -129,8 +129,9 @@ def _symmetric(operation: Op, k: int, seed: Expr, result: Expr, guard: bool) -> 
         case "copysign", 0:
             flips = op("bitxor", *(op("signbit", each) for each in arguments))
             return op("select", flips, op("neg", seed), seed)
-    partial = _unary(name, arguments[0], result) if len(arguments) == 1 else _binary(name, k, *arguments[:2], result)
-    return _scaled(seed, partial, guard)
+    if len(arguments) == 1:
+        return _scaled(seed, _unary(name, arguments[0], result), guard)
+    return _scaled(seed, _binary(name, k, arguments[0], arguments[1], result), guard)
 
 
 def _unary(name: str, x: Expr, y: Expr) -> Ratio:
@@ -222,8 +223,10 @@ def _digamma(argument: Expr) -> Expr:
     is_negative = op("lt", x, zero(_DOUBLE))
     near = op("select", is_negative, _sub(one, x), x)
     far = _add(near, const(_DIGAMMA_SHIFT, _DOUBLE))
-    small, series = op("div", one, _mul(far, far)), zero(_DOUBLE)
-    tail = functools.reduce(lambda s, c: _mul(_add(s, const(c, _DOUBLE)), small), reversed(_DIGAMMA_SERIES), series)
+    small = op("div", one, _mul(far, far))
+    tail: Expr = zero(_DOUBLE)
+    for coefficient in reversed(_DIGAMMA_SERIES):
+        tail = _mul(_add(tail, const(coefficient, _DOUBLE)), small)
     steps = total(*(op("div", one, _add(near, const(k, _DOUBLE))) for k in range(_DIGAMMA_SHIFT)))
     cotangent = op("div", const(math.pi, _DOUBLE), op("tan", _times(math.pi, _sub(x, op("rint", x)))))
     losses = total(op("div", const(0.5, _DOUBLE), far), tail, steps, _only_if(is_negative, True, cotangent))

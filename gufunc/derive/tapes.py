@@ -1,7 +1,7 @@
 """Lets the backward sweep run any part of the primal again, without its stores.
 
 The first run keeps a copy of each load whose element may be overwritten later, on a tape with a dimension for each loop
-around it. A loop without derivatives keeps its results instead of its loads. Tapes that nothing reads are dropped later.
+around it. A loop without derivatives keeps its results instead of its loads. Unread tapes are dropped later.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ class Tapes:
         """The first run of `statement`, with `code` in its place."""
         places = self._loads.get(id(statement), {})
         before = tuple(copy for value in walk.operands(statement) for copy in _copies(value, places)) if places else ()
-        after = tuple(put(place, var) for var, place in self._results.get(id(statement), {}).items())
+        after: Body = tuple(put(place, var) for var, place in self._results.get(id(statement), {}).items())
         if id(statement) in self._rooms:
             test = self._test_of_room(statement)
             before, after = (before, (test,)) if self.trips[id(statement)].may_leave else ((*before, test), ())

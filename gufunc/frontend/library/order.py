@@ -48,7 +48,7 @@ def _heapsort(a: Any, before: Any) -> None:
         a[root] = item
 
 
-def keys_of(a: Any, tied: bool = False) -> tuple[Any, int]:
+def keys_of(a: Any, tied: bool = False) -> tuple[Any, Any]:
     """A key for each element, and how many of them are not NaN. With `tied`, all that sort alike get one key."""
     if differentiating() and a.dtype.kind == "f" and not tied:  # a derivative cannot follow bits
         return a.flatten(), np.count_nonzero(~np.isnan(a))
