@@ -27,7 +27,9 @@ def is_gradient(workload: Workload, args: Args, cotangent: np.ndarray, pulled: A
     for k, found in enumerate(outputs(pulled)):
         if wide[k].dtype.kind == "f":
             direction = rng.standard_normal(wide[k].shape)
-            high, low = (workload.expected((*wide[:k], wide[k] + by * direction, *wide[k + 1 :])) for by in (step, -step))
+            high, low = (
+                workload.expected((*wide[:k], wide[k] + by * direction, *wide[k + 1 :])) for by in (step, -step)
+            )
             terms = cotangent * (high - low) / (2 * step)
             if not abs(np.nansum(terms) - (found * direction).sum()) <= TOLERANCE * np.sqrt(np.nansum(terms**2)):
                 return False

@@ -9,6 +9,7 @@ from gufunc.analysis.coverage import overwritten
 from gufunc.derive.activity import Activity
 from gufunc.derive.cotangents import Cotangents, summing
 from gufunc.derive.dead import needed
+from gufunc.derive.nests import gathered
 from gufunc.derive.partials import zero
 from gufunc.derive.precedence import Precedence, replace_loads, rewrite_downwards
 from gufunc.derive.primal import Formula, Primal, element
@@ -35,6 +36,7 @@ def adjoint_code(primal: Primal, activity: Activity, given: dict[str, Buffer], r
     names = {result.name for result in results.values()}
     body = simplify(needed((*forward, *backward, *narrowing), names, primal.buffers), primal.facts)
     body = needed(_without_dead_stores(_with_first_values(body, first, primal), primal), names, primal.buffers)
+    body = _with_first_values(gathered(body, primal), first, primal)
     return _with_fills(body, {name: first[name] for name in first if name in names | walk.read(body)}, primal)
 
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from gufunc.analysis.liveness import exposed
 from gufunc.derive.activity import Activity
 from gufunc.derive.partials import TAKES_SECOND, carriers, is_product, pull, total, zero
 from gufunc.derive.primal import Primal, element, place_of, put
 from gufunc.derive.values import Values
 from gufunc.ir import walk
-from gufunc.ir.nodes import Assign, Body, Buffer, Expr, If, Load, Op, Store, Var
+from gufunc.ir.nodes import Assign, Body, Buffer, Expr, For, If, Load, Op, Store, Var, While
 from gufunc.ir.ops import cast, is_op
 
 # The variables whose cotangents may differ from zero, each with whether its value was surely used. That of an unused
@@ -24,6 +25,8 @@ class Cotangents:
         self.primal, self.activity, self.buffers = primal, activity, buffers
         self.uses: Uses = {}
         self._variables: dict[Var, Var] = {}
+        loops = (each for each in walk.statements(primal.body) if isinstance(each, For | While))
+        self._shared = {var for loop in loops for var in _summed_along(loop, activity)}
 
     def adjoint(self, statement: Assign | Store, values: Values, is_used: bool) -> Body:
         """`is_used` tells whether a stored value surely counts."""
@@ -89,13 +92,24 @@ class Cotangents:
 
     def _variable(self, var: Var) -> Var:
         if var not in self._variables:
-            self._variables[var] = self.primal.variable(f"d_{var.name}", summing(var.dtype))
+            dtype = wide(var.dtype) if var in self._shared else summing(var.dtype)
+            self._variables[var] = self.primal.variable(f"d_{var.name}", dtype)
         return self._variables[var]
 
 
 def summing(dtype: np.dtype) -> np.dtype:
     """The type in which the cotangents of such values are added up."""
     return np.dtype(np.float32) if dtype.itemsize == 2 else dtype
+
+
+def wide(dtype: np.dtype) -> np.dtype:
+    """The type of a sum that runs along a whole loop. The kernel's author never saw it, and so cannot choose one."""
+    return np.dtype(np.complex128 if dtype.kind == "c" else np.float64)
+
+
+def _summed_along(loop: For | While, activity: Activity) -> set[Var]:
+    """The variables that every iteration may read and none assigns."""
+    return {var for var in exposed(loop.body) - walk.assigned(loop.body) if activity.has(var)}
 
 
 def added_terms(statement: Assign | Store) -> Expr | None:

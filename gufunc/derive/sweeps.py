@@ -19,7 +19,7 @@ from gufunc.derive.tapes import Tapes
 from gufunc.derive.trips import Counting, Trips
 from gufunc.derive.values import Values
 from gufunc.ir import walk
-from gufunc.ir.affine import minus, plus
+from gufunc.ir.affine import polynomial
 from gufunc.ir.nodes import BOOL, Assign, Body, Expr, For, If, Load, Stmt, Store, Var, While
 
 Names = dict[Var, Var]
@@ -121,7 +121,7 @@ class Sweeper:
             first, restoring = self._rewinding(trips, state, start, inner)
             starting += first
         zeros, iteration = self._iteration(loop, inner)
-        numbering = Assign(number, step if in_order else minus(plus(start, stop, -1), step))
+        numbering = Assign(number, step if in_order else (polynomial(start) + stop - step - 1).wrapping)
         backward = For(step, start, stop, (numbering, *restoring, *iteration), line=loop.line)
         return Sweeps((*copying, *self._running(loop, run, recording), *bounds), (*starting, *zeros, backward))
 
