@@ -14,16 +14,6 @@ def smooth(series, rate, out):
         out[i] = level
 
 
-@smooth.defvjp
-@guvectorize("(n),(),(n),(n)->(n),()")
-def smooth_back(series, rate, out, cotangent, to_series, to_rate):
-    carried = 0.0
-    for i in range(len(series) - 1, -1, -1):
-        carried = cotangent[i] + (1 - rate) * carried
-        to_series[i] = rate * carried
-        to_rate[0] += carried * (series[i] - (out[i - 1] if i else 0.0))
-
-
 def main():
     series = np.random.default_rng(0).standard_normal((64, 200)).astype(np.float32)
     wanted = smooth(series, 0.3)

@@ -1,4 +1,4 @@
-"""A log-sum-exp written as a loop, with its gradient, in PyTorch's autograd and under `torch.compile`."""
+"""A log-sum-exp written as a loop, in PyTorch's autograd and under `torch.compile`."""
 
 import math
 
@@ -13,13 +13,6 @@ def log_sum_exp(scores, out):
     for score in scores:
         total += math.exp(score - highest)
     out[0] = highest + math.log(total)
-
-
-@log_sum_exp.defvjp
-@guvectorize("(n),(),()->(n)")
-def log_sum_exp_back(scores, out, cotangent, to_scores):
-    for i in range(len(scores)):
-        to_scores[i] = cotangent * math.exp(scores[i] - out)
 
 
 def cross_entropy(scores, labels):

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from gufunc.arrays import summed
 from gufunc.calls.dispatcher import Dispatcher
 from gufunc.calls.keywords import Keywords
 
@@ -17,11 +18,15 @@ class Deferred(NamedTuple):
     dispatcher: Dispatcher
     keywords: Keywords
     numbers: tuple[tuple[int, Any], ...] = ()  # the inputs that are part of the graph, by position
+    sums: summed.Summed = ()
 
     def run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         """Takes plain arrays. The outputs hold nothing yet."""
         values = (*merged(inputs, dict(self.numbers)), *outputs)
-        self.dispatcher.run(values, self.keywords._replace(blank=True))
+        if self.sums:
+            summed.run(self.dispatcher, self.keywords, self.sums, values)
+        else:
+            self.dispatcher.run(values, self.keywords._replace(blank=True))
 
 
 # A graph may outlive its ufunc, so entries stay for good. Numbers are random, so that a graph saved by another process
@@ -35,7 +40,7 @@ def enrol(call: Deferred, unique: bool = False) -> int:
     """Equal calls get one number, unless this one is to be `unique`."""
     number = secrets.randbits(63)
     if not unique:
-        number = _numbers.setdefault((call.dispatcher, call.keywords, repr(call.numbers)), number)
+        number = _numbers.setdefault((call.dispatcher, call.keywords, repr(call.numbers), call.sums), number)
     _calls[number] = call
     return number
 

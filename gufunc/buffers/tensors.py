@@ -69,10 +69,17 @@ def from_array(array: Any) -> Any:
 
 def refuse_gradients(name: str, values: Iterable[Any]) -> None:
     """For a call that autograd cannot follow."""
-    if any(is_tensor(value) and value.requires_grad for value in values) and sys.modules["torch"].is_grad_enabled():
+    for tensor in filter(is_tensor, values):
+        torch = sys.modules["torch"]
+        if tensor.requires_grad and torch.is_grad_enabled():
+            problem, fix = "requires a gradient", "detach the tensor, or call under torch.no_grad()"
+        elif torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+            problem, fix = "has a tangent", "detach the tensor"
+        else:
+            continue
         raise TypeError(
-            f"{name}: a tensor requires a gradient, but defvjp serves only plain calls on tensors, with no write to "
-            "an argument and no stream=, progress= or where=; detach the tensor, or call under torch.no_grad()"
+            f"{name}: a tensor {problem}, but derivatives and defvjp serve only plain calls of a ufunc on tensors, "
+            f"with no write to an argument and no stream=, progress= or where=; {fix}"
         )
 
 

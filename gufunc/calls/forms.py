@@ -65,10 +65,23 @@ def restate(dispatcher: Dispatcher, inputs: Sequence[Operand], keywords: Keyword
     return Form(restated, tuple(routine.dtypes), expand, restore, routine.is_random)
 
 
-def output_shapes(dispatcher: Dispatcher, keywords: Keywords, shapes: Sequence[Shape]) -> list[Shape]:
-    """Those of a restated call."""
+def output_shapes(
+    dispatcher: Dispatcher, keywords: Keywords, shapes: Sequence[Shape], summed: Sequence[tuple[int, ...]] = ()
+) -> list[Shape]:
+    """Those of a restated call. `summed` has the loop dimensions, from the end, that each output is summed over."""
     broadcast = match_shapes(dispatcher.layout, [*shapes, *[None] * len(dispatcher.layout.outputs)], keywords)
-    return [axes.shape for axes in broadcast.operands[len(shapes) :]]
+    loop = list(enumerate(broadcast.loop_shape, -len(broadcast.loop_shape)))
+    outputs = broadcast.operands[len(shapes) :]
+    return [
+        with_loop_shape(axes, [1 if dimension in over else length for dimension, length in loop])
+        for axes, over in zip(outputs, summed or [()] * len(outputs))
+    ]
+
+
+def with_loop_shape(axes: Axes, loop_shape: Sequence[int]) -> Shape:
+    """The shape of an operand in its form, if its loop dimensions had these lengths."""
+    lengths = dict(zip(axes.loop, loop_shape))
+    return tuple(lengths.get(axis, length) for axis, length in enumerate(axes.shape))
 
 
 def core_last(moveaxis: Callable[[Any, Any, Any], Any], array: Any, axes: tuple[int, ...], back: bool = False) -> Any:
@@ -78,7 +91,7 @@ def core_last(moveaxis: Callable[[Any, Any, Any], Any], array: Any, axes: tuple[
 
 def pull_back(
     name: str,
-    rule: Rule | None,
+    rule: Rule,
     algebra: Algebra,
     keywords: Keywords,
     inputs: Sequence[Any],
@@ -86,8 +99,6 @@ def pull_back(
     cotangents: Sequence[Any],
 ) -> list[Any]:
     """The cotangent of each input of a restated call, or None where the rule gives none or the input is a number."""
-    if rule is None:
-        raise TypeError(f"{name} has no gradient; give it one with {name}.defvjp(rule)")
     assert keywords.axes is not None
     places = keywords.axes + keywords.axes[len(inputs) :]
     arguments = [core_last(algebra.moveaxis, *both) for both in zip((*inputs, *outputs, *cotangents), places)]

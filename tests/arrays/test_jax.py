@@ -119,10 +119,6 @@ class Gradients(OnJaxDevice):
         got = jax.vmap(jax.grad(weigh, 1), (0, None, None))(x, weights, 2.0)
         assert_allclose(got, 2 * np.sin(x), rtol=1e-5)
 
-    def test_without_a_rule_a_gradient_is_an_error(self):
-        with self.assertRaisesRegex(TypeError, "checked_row.defvjp"):
-            jax.grad(checked)(jnp.ones(3))
-
     def test_integer_result_needs_no_rule(self):
         positive = vectorize(lambda x: x > 0)
         self.same_in_jax(jax.grad(lambda x: jnp.where(positive(x), 3 * x, 0))(1.0), np.float32(3))

@@ -167,9 +167,6 @@ class Gradients(TorchCase):
 
     def test_gradient_is_never_dropped(self):
         x = tensor(data(4, 3), requires_grad=True)
-        result = checked(x)
-        with self.assertRaisesRegex(TypeError, "checked_row.defvjp"):
-            result.sum().backward()
         with self.assertRaisesRegex(TypeError, "defvjp"):
             copy(x, out=tensor(np.zeros((4, 3))))
 
