@@ -9,7 +9,7 @@ import subprocess
 import sys
 import unittest
 
-from tests.support import ROOT, TARGET, needs
+from tests.support import ROOT, TARGET, cpu_only, needs
 
 
 def output_of(example):
@@ -45,6 +45,10 @@ class Examples(unittest.TestCase):
 
     def test_batch_of_least_squares_fits(self):
         self.assertIn("matches NumPy", output_of("fits"))
+
+    @cpu_only
+    def test_nonlinear_fits_by_jvp(self):
+        self.assertRegex(output_of("decays"), "10,000 fits .* matches NumPy")
 
     def test_monte_carlo_prices_with_a_seed_for_each_row(self):
         self.assertIn("matches NumPy", output_of("monte_carlo"))

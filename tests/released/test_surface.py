@@ -28,6 +28,8 @@ UFUNC = """
     defvjp(rule)
     explain(*args, source=True, **keywords)
     tune(*args, **keywords)
+    jvp(*args, **keywords)
+    vjp(*args, **keywords)
     identity; nargs; nin; nout; ntypes; signature; types
 """
 ELEMENTWISE = """
