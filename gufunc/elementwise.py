@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gufunc import registry
-from gufunc.buffers import foreign, protocol
+from gufunc.buffers import foreign, protocol, tensors
 from gufunc.buffers.exchange import Work, exchange
 from gufunc.calls import masked
 from gufunc.calls.keywords import boolean, split_operands
@@ -42,6 +42,7 @@ class ElementwiseUFunc(GeneralizedUFunc):
             return self._methods.reduce(array, where, out, given.get("axis", 0), given.get("dtype"), keep, seed)
 
         self._require_inputs("reduce", 2)
+        tensors.refuse_gradients(self.__name__, seed)
         return self._apply("reduce", run, (array,), out, given, (given.get("where", True),))
 
     def accumulate(self, array: Any, axis: Any = _UNSET, dtype: Any = _UNSET, out: Any = None) -> Any:

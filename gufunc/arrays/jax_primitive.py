@@ -29,8 +29,11 @@ _primitive.multiple_results = True
 class _Numbers:
     """The inputs that are part of the program, by position. JAX's caches must not take 1 for 1.0, or 0.0 for -0.0."""
 
-    values: dict[int, Any] = field(compare=False, repr=False)
+    values: dict[int, Any] = field(compare=False)
     text: str
+
+    def __repr__(self) -> str:
+        return self.text
 
     def among(self, arrays: Sequence[Any]) -> list[Any]:
         return deferred.merged(arrays, self.values)
@@ -51,16 +54,17 @@ def apply(call: Call, inputs: Sequence[Any]) -> list[Any]:
 
 def _varying_alike(arrays: Sequence[Any]) -> list[Any]:
     """In `shard_map`, the transpose of this cast sums the cotangent of an array that the devices share."""
-    every = frozenset().union(*map(_varying, arrays))
+    every = frozenset().union(*(_varying(jax.typeof(array)) for array in arrays))
     return [_made_varying(array, every) for array in arrays]
 
 
-def _varying(array: Any) -> frozenset[Any]:
-    return jax.typeof(array).manual_axis_type.varying
+def _varying(kind: Any) -> frozenset[Any]:
+    """The axes of the mesh along which the values of a type differ. Older versions of JAX call them `vma`."""
+    return kind.manual_axis_type.varying if hasattr(kind, "manual_axis_type") else kind.vma
 
 
 def _made_varying(array: Any, axes: frozenset[Any]) -> Any:
-    missing = axes - _varying(array)
+    missing = axes - _varying(jax.typeof(array))
     return jax.lax.pcast(array, tuple(missing), to="varying") if missing else array
 
 
@@ -71,7 +75,7 @@ def _ffi_call(*arrays: Any, call: Call, numbers: _Numbers) -> list[Any]:
     dtypes = map(jax.dtypes.canonicalize_dtype, call.dtypes[call.ufunc.nin :])
     types = list(map(jax.ShapeDtypeStruct, shapes, dtypes))
     results = jax.ffi.ffi_call(xla.TARGET, types, has_side_effect=call.is_random)(*arrays, call=np.int64(number))
-    return [_made_varying(result, _varying(arrays[0])) for result in results]
+    return [_made_varying(result, _varying(jax.typeof(arrays[0]))) for result in results]
 
 
 def _run(*arrays: Any, call: Call, numbers: _Numbers) -> list[Any]:
@@ -177,8 +181,8 @@ def _cotangent(of: Any, found: Any) -> Any:
     if found is None or not _is_inexact(of):
         return None
     found = jnp.asarray(found if of.dtype.kind == "c" else found.real, of.dtype)
-    found = _made_varying(found, of.manual_axis_type.varying)
-    return jax.reshard(found, of.sharding) if of.sharding.mesh.explicit_axes else found
+    found = _made_varying(found, _varying(of))
+    return jax.sharding.reshard(found, of.sharding) if of.sharding.mesh.explicit_axes else found
 
 
 _primitive.def_impl(_run)
