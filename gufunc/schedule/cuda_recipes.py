@@ -149,7 +149,8 @@ class _Recipe:
         room = team_room(self.team.lanes, self.machine.shared_bytes)
         body = overlay(body, self.memory, room)
         room -= sum(most_bytes(each, self.memory) for each in fitting(body, self.memory, room, self.team.lanes))
-        body = mirror_scattered(body, self.kernel.body, self.memory, room)
+        if self.schedule.kind != Kind.PAIRS:  # whose tiles are staged already
+            body = mirror_scattered(body, self.kernel.body, self.memory, room)
         self.sizes = place_scratch(self.memory, SLOT, SLOTS)
         body = share(body, self.team, held, self.memory)
         keep_shared(body, self.memory, self.team.lanes, self.machine.shared_bytes)

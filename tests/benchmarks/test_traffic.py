@@ -79,6 +79,16 @@ class Traffic(unittest.TestCase):
             for field, value, limit in zip(cost._fields, cost, gauge.BUDGETS[name]):
                 self.assertLessEqual(value, limit, f"{field} of {name}")
 
+    def test_reverse_derivatives_are_within_their_budget(self):
+        from benchmarks import gauge, suites
+        from gufunc import guvectorize
+
+        # With fewer rows, each of ewma's scans is cut into chunks, and reads its data twice.
+        for name, size in ("row_sum", "small"), ("softmax", "small"), ("ewma", (4300, 1000)):
+            cost = gauge.measure_vjp(guvectorize, suites.named(name), size)
+            for field, value, limit in zip(cost._fields, cost, gauge.VJP_BUDGET):
+                self.assertLessEqual(value, limit, f"{field} of {name}")
+
     def check_odd_shapes(self, kernel, layout, reference, limit, extra=lambda length: (), shapes=ODD_SHAPES):
         import cupy
         import softgpu
