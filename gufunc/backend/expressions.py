@@ -111,6 +111,8 @@ class ExpressionPrinter:
             return infix(arguments[0], COMPARISONS[name], arguments[1], COMPARISON)
         if name == "not":
             return Fragment(f"not {arguments[0].within(NOT)}", NOT)
+        if name == "detach":
+            return arguments[0]
         if name == "cast":
             return converted(arguments[0], dtype, value.dtype)
         if name == "bitcast":

@@ -15,7 +15,7 @@ from gufunc.derive.partials import carriers, is_inexact
 from gufunc.derive.primal import Primal
 from gufunc.errors import no_derivative
 from gufunc.ir import walk
-from gufunc.ir.nodes import BOOL, Assign, Expr, Line, Load, Op, Select, Stmt, Store, Var
+from gufunc.ir.nodes import BOOL, Assign, Body, Expr, Line, Load, Op, Select, Stmt, Store, Var
 
 _Passing = Callable[[Op], Iterable[int]]  # the positions of the arguments that count
 
@@ -45,34 +45,41 @@ class _Flow(NamedTuple):
 
 def analyse(kernel: Primal, inputs: Collection[str], outputs: Collection[str]) -> Activity:
     """For the derivatives of these outputs with respect to those inputs. Integers among them are passed over."""
-    inexact = {buffer.name for buffer in kernel.buffers.values() if is_inexact(buffer.dtype)}
-    sources, sinks, flows = inexact.intersection(inputs), inexact.intersection(outputs), list(_flows(kernel))
-    edges = [(name, flow.target) for flow in flows for name in _names(flow.value, carriers)]
-    varied = _reached(sources, edges)
-    _refuse_lost(kernel.name, flows, Activity(varied), sinks)
-    return Activity(varied & _reached(sinks, [(target, name) for name, target in edges]))
+    edges = _carried(_flows(kernel, kernel.body))
+    useful = _reached(_inexact(kernel, outputs), [(target, name) for name, target in edges])
+    return Activity(_reached(_inexact(kernel, inputs), edges) & useful)
 
 
-def _refuse_lost(kernel_name: str, flows: list[_Flow], varied: Activity, sinks: set[str]) -> None:
+def refuse_lost(kernel: Primal, inputs: Collection[str], outputs: Collection[str]) -> None:
     """Bits have no derivative, so nothing that is computed from those of a varied number may reach an output.
 
     The library marks a number that must not vary at all by a bit cast to its own type.
     """
+    flows = list(_flows(kernel, kernel.as_written))
+    varied = Activity(_reached(_inexact(kernel, inputs), _carried(flows)))
     edges = [(flow.target, name) for flow in flows for name in _names(flow.value, _as_data)]
-    needed = _reached(sinks, edges)
+    needed = _reached(_inexact(kernel, outputs), edges)
     for target, value, line in flows:
         for part in _parts(value, _as_data):
             if isinstance(part, Op) and part.name == "bitcast" and varied.has(part.args[0]):
                 if part.dtype == part.args[0].dtype:
                     reason = "only the location and the scale of a random draw can vary"
-                    raise no_derivative(kernel_name, reason, line)
+                    raise no_derivative(kernel.name, reason, line)
                 if target in needed:
-                    raise no_derivative(kernel_name, "a result is computed from the bits of a float", line)
+                    raise no_derivative(kernel.name, "a result is computed from the bits of a float", line)
 
 
-def _flows(kernel: Primal) -> Iterator[_Flow]:
+def _inexact(kernel: Primal, names: Collection[str]) -> list[str]:
+    return [name for name in names if is_inexact(kernel.buffers[name].dtype)]
+
+
+def _carried(flows: Iterable[_Flow]) -> list[tuple[str, str]]:
+    return [(name, flow.target) for flow in flows for name in _names(flow.value, carriers)]
+
+
+def _flows(kernel: Primal, body: Body) -> Iterator[_Flow]:
     """An order is a step function of its keys, so nothing flows into it."""
-    for statement in walk.statements(kernel.body):
+    for statement in walk.statements(body):
         match statement:
             case Assign(var, value):
                 yield _Flow(var.name, value, statement.line)
@@ -83,8 +90,8 @@ def _flows(kernel: Primal) -> Iterator[_Flow]:
 
 
 def _as_data(operation: Op) -> Iterable[int]:
-    """All but tests, whose outcome is a branch that was taken."""
-    return () if operation.dtype == BOOL else range(len(operation.args))
+    """All but what is detached, and tests, whose outcome is a branch that was taken."""
+    return () if operation.dtype == BOOL or operation.name == "detach" else range(len(operation.args))
 
 
 def _parts(value: Expr, passing: _Passing) -> Iterator[Expr]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gufunc.derive.activity import analyse
+from gufunc.derive.activity import analyse, refuse_lost
 from gufunc.derive.adjoint import adjoint_code
 from gufunc.derive.choices import with_choices_outside
 from gufunc.derive.dead import needed
@@ -25,6 +25,7 @@ def derive(kernel: Kernel, nin: int, derivation: Derivation, dtypes: Sequence[np
     primal = Primal(kernel, nin)
     varied = [primal.inputs[k].name for k in derivation.wrt]
     useful = [primal.outputs[k].name for k in derivation.of]
+    refuse_lost(primal, varied, useful)
     primal.body = with_choices_outside(primal.body, primal, analyse(primal, varied, useful))
     activity = analyse(primal, varied, useful)
     like_inputs, like_outputs = derivation.operands(primal.inputs, primal.outputs)

@@ -24,6 +24,7 @@ _DIGAMMA_SHIFT = 10
 
 _STEPS = frozenset("floor ceil trunc rint floordiv".split())
 _FIRST_ONLY = frozenset("copysign nextafter ldexp".split())
+_INVERSES = {"asin": "sin", "acos": "cos", "asinh": "sinh", "acosh": "cosh"}
 
 # When each of these gives its second argument, as `ir/ops.py` says.
 TAKES_SECOND: dict[str, Callable[[Expr, Expr], Expr]] = {
@@ -62,7 +63,7 @@ def total(*terms: Expr) -> Expr:
 def carriers(operation: Op) -> tuple[int, ...]:
     """The positions of the arguments whose derivatives reach the result."""
     name, arguments = operation.name, operation.args
-    if not is_inexact(operation.dtype) or name in _STEPS or name == "bitcast":
+    if not is_inexact(operation.dtype) or name in _STEPS or name in ("bitcast", "detach"):
         return ()
     if name == "imag" and arguments[0].dtype.kind != "c":
         return ()
@@ -136,6 +137,8 @@ def _symmetric(operation: Op, k: int, seed: Expr, result: Expr, guard: bool) -> 
 
 def _unary(name: str, x: Expr, y: Expr) -> Ratio:
     one, square = const(1, x.dtype), _mul(x, x)
+    if x.dtype.kind == "c" and name in _INVERSES:  # only the result tells on which side of a cut the argument lies
+        return Ratio(below=_unary(_INVERSES[name], y, x).above)
     match name:
         case "sqrt":
             return Ratio(below=_add(y, y))
@@ -169,7 +172,7 @@ def _unary(name: str, x: Expr, y: Expr) -> Ratio:
         case "tanh":
             return Ratio(_mul(_sub(one, y), _add(one, y)))
         case "asinh":
-            return Ratio(below=op("sqrt", _add(one, square)) if x.dtype.kind == "c" else op("hypot", x, one))
+            return Ratio(below=op("hypot", x, one))
         case "acosh":
             return Ratio(below=_mul(op("sqrt", _sub(x, one)), op("sqrt", _add(x, one))))
         case "atanh":

@@ -58,8 +58,8 @@ class Primal:
         self.facts = Facts()
         for length in walk.in_order(walk.variables(*(n for buffer in kernel.buffers for n in buffer.shape))):
             self.facts = self.facts.given(length, 0, _LARGEST_SIZE)
-        body = structure(_without_aborts(kernel.body))
-        self.body = self._with_own_outputs(simplify(self._with_private_operands(body), self.facts))
+        self.as_written = self._with_private_operands(structure(_without_aborts(kernel.body)))  # each part on its line
+        self.body = self._with_own_outputs(simplify(self.as_written, self.facts))
 
     def fresh(self, stem: str) -> str:
         """It holds no dot, and so is no name that a later stage makes."""

@@ -46,7 +46,7 @@ EXACT: dict[str, Callable[..., Any]] = {
     "select": np.where,
     "blend": np.where,
     "wrap": lambda i, n: np.where(i < 0, i + n, i),
-    **dict.fromkeys(("cast", "settle"), lambda x: x),
+    **dict.fromkeys(("cast", "settle", "detach"), lambda x: x),
     **{name: getattr(np, name) for name in "isnan isinf isfinite sqrt floor ceil trunc rint".split()},
 }
 _NOTHING: Mapping[str, Any] = MappingProxyType({})

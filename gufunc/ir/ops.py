@@ -51,6 +51,9 @@ BLEND = frozenset({"blend"})
 # `settle(p)` is the bool `p`. If that follows from the sizes alone, each plan is compiled for its outcome.
 SETTLE = frozenset({"settle"})
 
+# `detach(x)` is the float or complex number `x`, which derivatives take for a constant.
+DETACH = frozenset({"detach"})
+
 # `cast(x)` converts as `astype` does, and `bitcast(x)` keeps the bits. `abs`, `real` and `imag` of a complex number
 # are real, and `complex(re, im)` builds one. `ldexp(x, e)` takes an int64 exponent.
 CONVERSIONS = frozenset("cast bitcast abs real imag complex ldexp".split())
@@ -69,7 +72,7 @@ HARDWARE = frozenset({"thread", "block"}) | SHUFFLES
 ATOMIC = frozenset("add min max bitand bitor bitxor".split())
 
 ALL = ARITHMETIC.union(
-    BITWISE, MATH, BY_RECIPROCAL, COMPARISONS, PREDICATES, LAZY, BLEND, SETTLE, CONVERSIONS, INDEXING, HARDWARE
+    BITWISE, MATH, BY_RECIPROCAL, COMPARISONS, PREDICATES, LAZY, BLEND, SETTLE, DETACH, CONVERSIONS, INDEXING, HARDWARE
 )
 
 TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)

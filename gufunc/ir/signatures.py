@@ -11,12 +11,12 @@ from gufunc.ir.nodes import BOOL, INDEX
 
 _DOUBLE = np.dtype(np.float64)
 _UNARY = ops.MATH - {"atan2", "hypot", "fmod", "copysign", "nextafter"} | ops.PREDICATES | {"neg", "conj", "invert"}
-_UNARY |= ops.SETTLE
+_UNARY |= ops.SETTLE | ops.DETACH
 _CMATH = frozenset("sqrt exp log log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh".split())
 
 # The kinds of NumPy's dtypes that an operation takes, where it does not take all.
 _KINDS = {
-    "div": "fc",
+    **dict.fromkeys(("div", "detach"), "fc"),
     **dict.fromkeys(ops.BITWISE, "biu"),
     **dict.fromkeys(("shl", "shr"), "iu"),
     **dict.fromkeys((*ops.MATH, "ldexp", "complex"), "f"),

@@ -18,7 +18,7 @@ ORDERED = {"max", "min", "maximum", "minimum", "fmax", "fmin", "mod", "floordiv"
 
 
 def operations():
-    for name in sorted(ops.ALL - ops.BY_RECIPROCAL - {"bitcast"}):
+    for name in sorted(ops.ALL - ops.BY_RECIPROCAL - ops.DETACH - {"bitcast"}):
         for dtypes in SHAPES:
             for result in (REAL, COMPLEX):
                 if not misuse(name, dtypes, result) and not (name in ORDERED and COMPLEX in dtypes):

@@ -34,7 +34,7 @@ def formulas_of(dtype):
         others += [op("ldexp", a, -3), Op("bitcast", (a,), np.dtype(f"u{dtype.itemsize}"))]
     else:
         binary += ["div"]
-        unary += ["conj"]
+        unary += ["conj", "detach"]
         parts = [Op(name, (a,), np.finfo(dtype).dtype) for name in ("real", "imag", "abs")]
         others += [*parts, Op("complex", (parts[1], parts[0]), dtype)]
     return {each.name: each for each in [*(op(n, a, b) for n in binary), *(op(n, a) for n in unary), *others]}
