@@ -1,5 +1,6 @@
 """Checks both modes on one row, in the IR's interpreter. Nothing is compiled."""
 
+import functools
 import unittest
 
 import numpy as np
@@ -15,6 +16,8 @@ from gufunc.ir.rooms import OutOfRoom, room, room_count
 from tests.support import cpu_only
 
 STEP = 1e-6
+
+_derive = functools.lru_cache(8)(derive)
 
 
 class Traced:
@@ -38,7 +41,7 @@ class Traced:
     def derived(self, inputs, reverse, wrt=None):
         derivation = Derivation(reverse, wrt or tuple(range(self.nin)), tuple(range(len(self.shapes))))
         taken, shapes = derivation.operands(list(map(np.shape, inputs)), self.shapes)
-        return Traced(derive(self.kernel, self.nin, derivation), len(taken), shapes)
+        return Traced(_derive(self.kernel, self.nin, derivation), len(taken), shapes)
 
     def __call__(self, *inputs, first=0):
         """The outputs hold `first` beforehand."""

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from gufunc.frontend.library.axes import flag_of
-from gufunc.frontend.library.checks import require_equal, unsupported
+from gufunc.frontend.library.checks import differentiating, require_equal, unsupported
 from gufunc.frontend.library.dtypes import accumulating, floating, real_part
-from gufunc.frontend.library.jacobi import EPSILON, decomposed, left_and_right
-from gufunc.frontend.library.qr import as_matrix, largest_part, power_of_two_near
+from gufunc.frontend.library.jacobi import decomposed, left_and_right
+from gufunc.frontend.library.perturbation import followed_inverse, followed_singular
+from gufunc.frontend.library.qr import EPSILON, as_matrix, largest_part, power_of_two_near
 from gufunc.frontend.library.reductions import squared
 from gufunc.frontend.library.registry import implements
 
@@ -39,9 +40,24 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     if np.any(np.isnan(values)):
         raise np.linalg.LinAlgError(_NO_FIT)
     rank = _rank(values, EPSILON * max(m, n) if rcond is None else rcond if 0 < rcond < 1 else EPSILON / 2)
-    left, right = left_and_right(a, long, short, (len(values), len(values)))
     targets = np.array(b[None] if b.ndim == 1 else b.T, wide)
-    x, residuals = np.zeros((len(targets), n), wide), np.zeros(len(targets))
+    if differentiating():
+        x = (targets @ followed_inverse(a, min(rank, len(values)), values, unit, long, short).T).copy()
+        residuals = squared(targets - x @ a.T).sum(axis=1)
+        values = followed_singular(a, values, unit, long, short)[0]
+    else:
+        x, residuals = _fitted(a, targets, rank, values, unit, long, short)
+    real = real_part(dtype)
+    known = len(residuals) if rank == n and m > n else 0
+    solution = (x[0] if b.ndim == 1 else x.T).astype(dtype)
+    return solution, residuals.astype(real)[:known], np.int32(rank), (values * unit).astype(real)
+
+
+def _fitted(a: Any, targets: Any, rank: int, values: Any, unit: Any, long: Any, short: Any) -> tuple[Any, Any]:
+    """A solution and a residual for each row of `targets`, which it uses up."""
+    m, n = a.shape
+    left, right = left_and_right(a, long, short, (len(values), len(values)))
+    x, residuals = np.zeros((len(targets), n), targets.dtype), np.zeros(len(targets))
     for c in range(len(targets)):
         own_unit = power_of_two_near(largest_part(targets[c]))  # so that only a result can overflow
         for i in range(m):
@@ -54,10 +70,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
             x[c, i] = _rescaled(x[c, i], own_unit, unit)
         for rest in targets[c]:
             residuals[c] += squared(rest * own_unit)
-    real = real_part(dtype)
-    known = len(residuals) if rank == n and m > n else 0
-    solution = (x[0] if b.ndim == 1 else x.T).astype(dtype)
-    return solution, residuals.astype(real)[:known], np.int32(rank), (values * unit).astype(real)
+    return x, residuals
 
 
 def _rescaled(x: Any, factor: Any, divisor: Any) -> Any:
@@ -88,6 +101,8 @@ def pinv(a: Any, rcond: Any = None, *, rtol: Any = _UNSET) -> Any:
         unsupported("`rtol` and `rcond` cannot both be given")
     values, unit, long, short = decomposed(a, accumulating(dtype), True, "SVD did not converge")
     rank = min(_rank(values, limit), len(values))
+    if differentiating():
+        return followed_inverse(a, rank, values, unit, long, short).astype(dtype)
     left, right = left_and_right(a, long, short, (len(values), len(values)))
     result = np.empty(a.shape[::-1], dtype)
     for i, k in np.ndindex(result.shape):

@@ -8,21 +8,24 @@ from typing import Any
 import numpy as np
 
 from gufunc.frontend.library.axes import flag_of, tabulate
-from gufunc.frontend.library.checks import unsupported
+from gufunc.frontend.library.checks import differentiating, unsupported
+from gufunc.frontend.library.derivatives import detached
 from gufunc.frontend.library.dtypes import accumulating, floating, real_part
+from gufunc.frontend.library.perturbation import followed_eigen, followed_singular
 from gufunc.frontend.library.qr import (
+    EPSILON,
     as_matrix,
     largest_part,
     length_of,
     named,
     orthonormal_columns,
     power_of_two_near,
+    rotate,
     triangularize,
 )
 from gufunc.frontend.library.reductions import squared
 from gufunc.frontend.library.registry import implements
 
-EPSILON = 2.0**-52
 _MOST_SWEEPS = 60  # convergence is quadratic, and takes about ten
 _NEGLIGIBLE = 1e-100  # beside entries near 1: no rotation is spent on it, and its inverse can be squared
 
@@ -37,13 +40,6 @@ def _rotation(first: Any, second: Any, between: Any) -> tuple[Any, Any, Any]:
     tangent = math.copysign(1.0, cotangent) / (abs(cotangent) + np.sqrt(1 + cotangent * cotangent))
     cosine = 1 / np.sqrt(1 + tangent * tangent)
     return cosine, between / size * (cosine * tangent), tangent * size
-
-
-def _rotate(rows: Any, p: int, q: int, cosine: Any, sine: Any) -> None:
-    if rows is not None:
-        for i in range(rows.shape[1]):
-            x, y = rows[p, i], rows[q, i]
-            rows[p, i], rows[q, i] = cosine * x - sine.conjugate() * y, sine * x + cosine * y
 
 
 def _sort(values: Any, sign: int, *followers: Any) -> None:
@@ -69,9 +65,9 @@ def _diagonalize(work: Any, vectors: Any) -> None:
                 if abs(between) > max(EPSILON / 2 * np.sqrt(abs(first * second)), _NEGLIGIBLE):
                     is_done = False
                     cosine, sine, shift = _rotation(first, second, between)
-                    _rotate(work.T, p, q, cosine, sine)
-                    _rotate(work, p, q, cosine, sine.conjugate())
-                    _rotate(vectors, p, q, cosine, sine)
+                    rotate(work.T, p, q, cosine, sine)
+                    rotate(work, p, q, cosine, sine.conjugate())
+                    rotate(vectors, p, q, cosine, sine)
                     work[p, p], work[q, q] = first - shift, second + shift
                     work[p, q] = work[q, p] = 0
         if is_done:
@@ -93,9 +89,17 @@ def _eigen(a: Any, triangle: str, with_vectors: bool) -> tuple[Any, Any]:
         is_hopeless |= np.isnan(entry) or (i != j and np.isinf(entry))
     if is_hopeless and n > 2:  # NumPy solves smaller ones by a formula, which cannot fail
         raise np.linalg.LinAlgError("Eigenvalues did not converge")
-    largest = largest_part(work)
+    if differentiating():
+        values, vectors = followed_eigen(work, *_eigenpairs(detached(work).copy(), True))
+    else:
+        values, vectors = _eigenpairs(work, with_vectors)
+    return values.astype(real_part(floating(a.dtype))), vectors
+
+
+def _eigenpairs(work: Any, with_vectors: bool) -> tuple[Any, Any]:
+    n, largest = len(work), largest_part(work)
     unit = power_of_two_near(largest)
-    values, vectors = np.empty(n), np.eye(n, n, 0, wide) if with_vectors else None
+    values, vectors = np.empty(n), np.eye(n, n, 0, work.dtype) if with_vectors else None
     if n > 1:
         work *= 1 / unit if np.isfinite(largest) else np.nan
         _diagonalize(work, vectors)
@@ -104,7 +108,7 @@ def _eigen(a: Any, triangle: str, with_vectors: bool) -> tuple[Any, Any]:
     _sort(values, 1, vectors)
     if vectors is not None and n > 1 and not np.isfinite(largest):
         vectors[:] = np.nan
-    return values.astype(real_part(floating(a.dtype))), vectors
+    return values, vectors
 
 
 @implements(np.linalg.eigh)
@@ -134,8 +138,8 @@ def _orthogonalize(long: Any, short: Any) -> None:
                 if min(first, second) > _NEGLIGIBLE and abs(between) > tolerance * np.sqrt(first * second):
                     is_done = False
                     cosine, sine, _shift = _rotation(first, second, between)
-                    _rotate(long, p, q, cosine, sine)
-                    _rotate(short, p, q, cosine, sine.conjugate())
+                    rotate(long, p, q, cosine, sine)
+                    rotate(short, p, q, cosine, sine.conjugate())
         if is_done:
             break
 
@@ -144,11 +148,12 @@ def decomposed(a: Any, wide: Any, with_vectors: bool, failure: str) -> tuple[Any
     """The singular values in falling order, the unit that they are in, and the vectors of the long and the short side.
 
     A long vector has length 1, unless its value is 0. A NaN in `a` raises `failure`, and an infinity makes all NaN.
+    Nothing here has a derivative before `perturbation.py` gives it one.
     """
     count, is_tall = min(a.shape), a.shape[0] >= a.shape[1]
     long = np.empty((count, max(a.shape)), wide)
     for j, i in np.ndindex(long.shape):
-        long[j, i] = a[i, j] if is_tall else a[j, i]
+        long[j, i] = detached(a[i, j] if is_tall else a[j, i])
     largest = largest_part(long)
     if np.isnan(largest):
         raise np.linalg.LinAlgError(failure)
@@ -179,7 +184,8 @@ def _either(index: tuple[int, int], is_long: bool, long: Any, short: Any) -> Any
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     a = as_matrix(a)
     dtype = floating(a.dtype)
-    values, unit, long, short = decomposed(a, accumulating(dtype), flag_of(compute_uv), "SVD did not converge")
+    parts = decomposed(a, accumulating(dtype), flag_of(compute_uv) or differentiating(), "SVD did not converge")
+    values, unit, long, short = followed_singular(a, *parts) if differentiating() else parts
     s = (values * unit).astype(real_part(dtype))
     if not compute_uv:
         return s
@@ -187,7 +193,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     weights = triangularize(long)
     complete = orthonormal_columns(long, weights, long.shape[1] if full_matrices else len(long))
     for j in range(len(long)):
-        if long[j, j].real < 0:
+        if long[j, j].real < 0 or (differentiating() and long[j, j] == 0):  # which reflects a zero too
             for i in range(complete.shape[1]):
                 complete[j, i] = -complete[j, i]
     left, right = left_and_right(a, complete, short, a.shape if full_matrices else (len(long), len(long)))

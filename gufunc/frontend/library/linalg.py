@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from gufunc.frontend.library.axes import across, tabulate
-from gufunc.frontend.library.checks import require_equal, unsupported
+from gufunc.frontend.library.checks import differentiating, require_equal, unsupported
+from gufunc.frontend.library.derivatives import detached, root_of_sum
 from gufunc.frontend.library.dtypes import accumulating, computing, floating, real_part
 from gufunc.frontend.library.reductions import squared
 from gufunc.frontend.library.registry import implements
@@ -112,7 +114,7 @@ def _euclidean(x: Any) -> Any:
     total = 0.0
     for each in x.flat:
         total += squared(accumulating(x.dtype).type(each))
-    return real_part(x.dtype).type(np.sqrt(total))
+    return real_part(x.dtype).type(root_of_sum(total))
 
 
 def _vector_norm(x: Any, order: Any) -> Any:
@@ -127,7 +129,10 @@ def _vector_norm(x: Any, order: Any) -> Any:
         return real(np.count_nonzero(x))
     if order == 1:
         return np.abs(x).sum()
-    return real(np.sum(np.abs(x) ** computing(real)(order)) ** (1.0 / order))
+    total = np.sum(np.abs(x) ** computing(real)(order))
+    if differentiating() and (total == 0 or np.isinf(total)):  # the tip of a cone, as for the order 2
+        return real(detached(total) ** (1.0 / order))
+    return real(total ** (1.0 / order))
 
 
 def _norm(x: Any, order: Any) -> Any:
@@ -218,6 +223,8 @@ def inv(a: Any) -> Any:
 def det(a: Any) -> Any:
     dtype = floating(np.asarray(a).dtype)
     u = _working_copy(a, dtype)
+    if differentiating():
+        return dtype.type(_smooth_determinant(u))
     sign = _eliminate(u, None)
     product = u.dtype.type(sign)
     in_range = True
@@ -228,6 +235,42 @@ def det(a: Any) -> Any:
         direction, logarithm = _logarithm_of_product(np.diagonal(u), sign)
         product = direction * np.exp(logarithm)
     return dtype.type(product)
+
+
+def _smooth_determinant(u: Any) -> Any:
+    """With complete pivoting, which leaves the zeros of a singular matrix for last, where nothing is divided by them.
+
+    The last two rows take the formula. If more are zero, so are the first two derivatives.
+    """
+    n, product, exponent = len(u), u.dtype.type(1), 0
+    for k in range(n - 2):
+        row, column = k, k
+        for i in range(k, n):
+            for j in range(k, n):
+                if abs(u[i, j]) > abs(u[row, column]):
+                    row, column = i, j
+        _swap_rows(u, k, row)
+        _swap_rows(u.T, k, column)
+        if u[k, k] != 0:
+            for i in range(k + 1, n):
+                factor = u[i, k] / u[k, k]
+                for j in range(k + 1, n):
+                    u[i, j] -= factor * u[k, j]
+        product *= u[k, k] if (row == k) == (column == k) else -u[k, k]
+        shift = math.frexp(abs(product))[1]  # so that only the result can be out of range
+        product, exponent = _shifted(product, -shift), exponent + shift
+    if n < 2:
+        return u[0, 0] if n == 1 else product
+    corner = u[n - 2 :, n - 2 :]
+    shift = math.frexp(np.abs(corner).max(initial=0))[1]
+    p, q, r, s = [_shifted(corner[i, j], -shift) for i, j in ((0, 0), (0, 1), (1, 0), (1, 1))]
+    return _shifted(product * (p * s - q * r), exponent + 2 * shift)
+
+
+def _shifted(x: Any, exponent: int) -> Any:
+    if x.dtype.kind == "c":
+        return from_parts(np.ldexp(x.real, exponent), np.ldexp(x.imag, exponent))
+    return np.ldexp(x, exponent)
 
 
 @implements(np.linalg.slogdet)
@@ -245,6 +288,8 @@ def _logarithm_of_product(pivots: Any, sign: int) -> tuple[Any, Any]:
     for pivot in pivots:
         direction *= pivot / abs(pivot) if pivots.dtype.kind == "c" else -1 if pivot < 0 else 1
         logarithm += np.log(abs(pivot))
+    if differentiating():  # the logarithm of a singular matrix must not pass for a constant
+        return pivots.dtype.type(0) if np.any(pivots == 0) else direction, logarithm
     return (pivots.dtype.type(0), -np.inf) if np.any(pivots == 0) else (direction, logarithm)
 
 

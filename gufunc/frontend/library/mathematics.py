@@ -12,7 +12,7 @@ import numpy as np
 from gufunc.frontend import arrays, elementwise, operations, promotion, scalars
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.library.builtin import python_result, real_number
-from gufunc.frontend.library.checks import checking
+from gufunc.frontend.library.checks import checking, differentiating
 from gufunc.frontend.library.registry import Intrinsic, implements, intrinsic
 from gufunc.frontend.promotion import FLOAT32, FLOAT64
 from gufunc.frontend.scalars import build, cast
@@ -115,6 +115,8 @@ def frexp(x: Any) -> tuple[Any, int]:
 def modf(x: Any) -> tuple[Any, Any]:
     x = np.copysign(x, x)  # as the float that NumPy's functions take it for
     whole = np.trunc(x)
+    if differentiating():  # the sign that a zero takes must not turn its slope
+        return np.where(np.isinf(x), 0, np.where(np.signbit(x), -(whole - x), x - whole)), whole
     return np.copysign(np.where(np.isinf(x), 0, x - whole), x), whole
 
 
@@ -177,6 +179,8 @@ def _special(scalar_function: Any) -> Intrinsic:
 
 
 def _expit(x: Any) -> Any:
+    if differentiating() and x < 0:  # an infinite divisor would make the derivative NaN
+        return math.exp(x) / (1 + math.exp(x))
     return 1 / (1 + math.exp(-x))
 
 

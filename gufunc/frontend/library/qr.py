@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from gufunc.frontend.emitter import Emitter
-from gufunc.frontend.library.checks import unsupported
+from gufunc.frontend.library.checks import differentiating, unsupported
+from gufunc.frontend.library.derivatives import root_of_sum, steep
 from gufunc.frontend.library.dtypes import accumulating, floating
 from gufunc.frontend.library.reductions import squared
 from gufunc.frontend.library.registry import implements, intrinsic
 from gufunc.frontend.values import Fields, Value
 
+EPSILON = 2.0**-52
 _LARGEST_EXPONENT = 1000  # of a power of two whose inverse is an ordinary number too
 
 
@@ -54,7 +56,14 @@ def length_of(vector: Any, measure: Any = 1.0) -> Any:
     total = np.float64(0)
     for x in vector:
         total += squared(x * (1 / unit))
-    return np.sqrt(total) * (unit / measure)
+    return root_of_sum(total) * (unit / measure)
+
+
+def rotate(rows: Any, p: int, q: int, cosine: Any, sine: Any) -> None:
+    if rows is not None:
+        for i in range(rows.shape[1]):
+            x, y = rows[p, i], rows[q, i]
+            rows[p, i], rows[q, i] = cosine * x - sine.conjugate() * y, sine * x + cosine * y
 
 
 def _reflect(x: Any, mirror: Any, j: int, weight: Any) -> None:
@@ -68,20 +77,32 @@ def _reflect(x: Any, mirror: Any, j: int, weight: Any) -> None:
         x[i] -= share * mirror[i]
 
 
-def triangularize(columns: Any) -> Any:
-    """Leaves R up to the diagonal of each column, and a mirror after it. Gives the weights of the reflections."""
+def triangularize(columns: Any, signs: Any = None) -> Any:
+    """Leaves R up to the diagonal of each column, and a mirror after it. Gives the weights of the reflections.
+
+    A derivative needs even those that would only change a sign, which LAPACK skips. `signs` gets a -1 for each.
+    """
     weights = np.zeros(min(columns.shape), columns.dtype)
     for j in range(len(weights)):
         column = columns[j]
         # A low rank leaves tiny rests. With the few digits of a subnormal length, no reflection would be orthogonal.
         unit = power_of_two_near(largest_part(column[j:]))
         head, rest = column[j] * (1 / unit), length_of(column[j + 1 :], unit)
-        if rest != 0 or head.imag != 0:
-            diagonal = -math.copysign(math.hypot(abs(head), rest), head.real)
-            weights[j] = 1 - head / diagonal
-            for i in range(j + 1, len(column)):
-                column[i] = -(column[i] * (1 / unit) / diagonal) / weights[j]
-            column[j] = diagonal * unit
+        is_needed = rest != 0 or head.imag != 0
+        if is_needed or differentiating():
+            length = length_of(column[j:], unit) if differentiating() else math.hypot(abs(head), rest)
+            diagonal = -math.copysign(length, head.real)
+            if differentiating() and length == 0:  # a column that adds nothing to the rank leaves its mirror open
+                weights[j], column[j] = 2, -column[j]
+                for i in range(j + 1, len(column)):
+                    column[i] = steep(column[i], 1)
+            else:
+                weights[j] = 1 - head / diagonal
+                for i in range(j + 1, len(column)):
+                    column[i] = -(column[i] * (1 / unit) / diagonal) / weights[j]
+                column[j] = diagonal * unit
+            if signs is not None and not is_needed:
+                signs[j] = -1
             for later in range(j + 1, len(columns)):
                 _reflect(columns[later], column, j, weights[j].conjugate())
     return weights
@@ -104,11 +125,17 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     a = as_matrix(a)
     dtype = floating(a.dtype)
     columns = np.array(a.T, accumulating(dtype))
-    weights = triangularize(columns)
+    signs = np.ones(len(a)) if differentiating() else None
+    weights = triangularize(columns, signs)
     count = len(a) if mode == "complete" else min(a.shape)
     r = np.empty((count, a.shape[1]), dtype)
     for i, j in np.ndindex(r.shape):
-        r[i, j] = columns[j, i] if i <= j else 0
+        r[i, j] = _signed(columns[j, i], signs, i) if i <= j else 0
     if mode == "r":
         return r
-    return named(Q=orthonormal_columns(columns, weights, count).T.astype(dtype), R=r)
+    q = orthonormal_columns(columns, weights, count).T
+    return named(Q=_signed(q, signs, slice(count)).astype(dtype), R=r)
+
+
+def _signed(x: Any, signs: Any, index: Any) -> Any:
+    return x if signs is None else x * signs[index]

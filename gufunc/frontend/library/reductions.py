@@ -8,6 +8,7 @@ import numpy as np
 
 from gufunc.frontend.library.axes import across, first, normalized, require_elements
 from gufunc.frontend.library.checks import require_equal, unsupported
+from gufunc.frontend.library.derivatives import root_of_sum
 from gufunc.frontend.library.dtypes import accumulating, computing, floating, real_part, summing
 from gufunc.frontend.library.registry import implements
 
@@ -65,7 +66,7 @@ def _var(a: Any, dtype: Any, ddof: Any, skip_nan: bool, root: bool) -> Any:
         if not (skip_nan and np.isnan(x)):
             total += squared(x - centre)
     variance = np.nan if skip_nan and count <= ddof else total / max(count - ddof, 0)
-    return real_part(inexact).type(np.sqrt(variance) if root else variance)
+    return real_part(inexact).type(root_of_sum(variance) if root else variance)
 
 
 def _whole_var(a: Any, dtype: Any, ddof: Any, root: bool) -> Any:

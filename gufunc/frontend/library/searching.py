@@ -9,7 +9,7 @@ import numpy as np
 from gufunc.frontend import arrays, scalars
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.library.axes import tabulate
-from gufunc.frontend.library.checks import checking, require_equal, unsupported
+from gufunc.frontend.library.checks import checking, differentiating, require_equal, unsupported
 from gufunc.frontend.library.order import precedes
 from gufunc.frontend.library.registry import implements, intrinsic
 from gufunc.frontend.values import Array, Scalar
@@ -114,6 +114,11 @@ def _interpolated(index: tuple[int, ...], points: Any, xp: Any, fp: Any, left: A
         return wide(fp[last] if right is None else right)
     j = max(_bisect(xp, x, True) - 1, 0)
     if j == last or x == xp[j]:
+        if differentiating() and last > 0:  # a sample has the slope to its right, and the last that to its left
+            k = min(j, last - 1)
+            slope = (wide(fp[k + 1]) - wide(fp[k])) / (np.float64(xp[k + 1]) - np.float64(xp[k]))
+            if np.isfinite(slope):
+                return wide(fp[j]) + slope * (x - xp[j])
         return wide(fp[j])
     slope = (wide(fp[j + 1]) - wide(fp[j])) / (np.float64(xp[j + 1]) - np.float64(xp[j]))
     value = slope * (x - xp[j]) + fp[j]

@@ -11,6 +11,8 @@ import numpy as np
 
 from gufunc.frontend import arrays, elementwise, operations, promotion, scalars
 from gufunc.frontend.emitter import Emitter
+from gufunc.frontend.library.checks import differentiating
+from gufunc.frontend.library.derivatives import detached
 from gufunc.frontend.library.dtypes import as_element, computing, floating
 from gufunc.frontend.library.registry import Implementation, Intrinsic, implements, intrinsic
 from gufunc.frontend.promotion import Nominal
@@ -19,6 +21,9 @@ from gufunc.frontend.temporaries import COSTLY
 from gufunc.frontend.values import Array, Element, Mapped, Scalar, Value
 from gufunc.ir.nodes import INDEX, Expr, Op
 from gufunc.ir.ops import select
+
+_SINC_SERIES = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(8))])  # in the square
+_SINC_SERIES_BELOW = 0.5  # where it is exact in float64
 
 
 def _on_numbers(ufunc: np.ufunc, cost: int = COSTLY) -> Callable[[Implementation], Implementation]:
@@ -40,7 +45,7 @@ def sign(x: Any) -> Any:
     one = x.dtype.type(1)
     if x.dtype.kind == "c":
         return _direction(x)
-    return one if x > 0 else x.dtype.type(-one) if x < 0 else abs(x)
+    return one if x > 0 else x.dtype.type(-one) if x < 0 else detached(abs(x))
 
 
 def _direction(z: Any) -> Any:
@@ -49,7 +54,7 @@ def _direction(z: Any) -> Any:
         return complex(sign(z.real), 0)
     if math.isinf(z.imag):
         return complex(np.nan, np.nan) if math.isinf(z.real) else complex(0, sign(z.imag))
-    return complex(z.real / length, z.imag / length) if length != 0 else z
+    return complex(z.real / length, z.imag / length) if length != 0 else detached(z)
 
 
 @_on_numbers(np.heaviside, cost=2)
@@ -59,12 +64,24 @@ def heaviside(x: Any, at_zero: Any) -> Any:
 
 @_on_numbers(np.logaddexp)
 def logaddexp(p: Any, q: Any) -> Any:
+    if differentiating():
+        high, gap = _larger_and_gap(p, q)
+        return high + math.log1p(math.exp(gap))
     return p + p.dtype.type(math.log(2.0)) if p == q else max(p, q) + math.log1p(math.exp(-abs(p - q)))
 
 
 @_on_numbers(np.logaddexp2)
 def logaddexp2(p: Any, q: Any) -> Any:
+    if differentiating():
+        high, gap = _larger_and_gap(p, q)
+        return high + math.log1p(math.exp2(gap)) / math.log(2.0)
     return p + 1 if p == q else max(p, q) + math.log1p(math.exp2(-abs(p - q))) / math.log(2.0)
+
+
+def _larger_and_gap(p: Any, q: Any) -> tuple[Any, Any]:
+    """One test decides both, so that their kinks cancel at a tie."""
+    high, low = (q, p) if q > p else (p, q)
+    return high, low.dtype.type(0) if low == high and math.isinf(low) else low - high
 
 
 @_on_numbers(np.gcd)
@@ -247,6 +264,9 @@ def angle(z: Any, deg: bool = False) -> Any:
 @implements(np.sinc)
 def sinc(x: Any) -> Any:
     scaled = floating(x.dtype).type(np.pi) * x
+    if differentiating():  # near zero, the terms of the quotient's derivative cancel
+        series = np.polyval(_SINC_SERIES, scaled * scaled).astype(floating(x.dtype))
+        return np.where(np.abs(scaled) < _SINC_SERIES_BELOW, series, np.sin(scaled) / scaled)
     return np.where(scaled == 0, 1, np.sin(scaled) / scaled)
 
 

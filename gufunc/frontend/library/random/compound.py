@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from gufunc.frontend.library.checks import unsupported
+from gufunc.frontend.library.derivatives import unvaried
 from gufunc.frontend.library.random.continuous import draw_beta, draw_chisquare, draw_gamma
 from gufunc.frontend.library.random.discrete import LARGEST_RATE, draw_binomial, draw_poisson
-from gufunc.frontend.library.random.methods import draws, method, not_negative, positive, refuse, shape_of
+from gufunc.frontend.library.random.methods import draws, form, method, not_negative, positive_form, refuse, shape_of
 from gufunc.frontend.library.random.ziggurat import draw_normal
 
 _SMALLEST_FOR_GAMMAS = 0.1  # below this, all of a Dirichlet draw's gammas may underflow
@@ -17,7 +18,7 @@ _SMALLEST_FOR_GAMMAS = 0.1  # below this, all of a Dirichlet draw's gammas may u
 
 @method
 def negative_binomial(rng: Any, n: Any, p: Any, size: Any = None) -> Any:
-    successes, chance = positive(n, "n <= 0"), np.float64(p)
+    successes, chance = positive_form(n, "n <= 0"), form(p)
     refuse(np.isnan(successes), "n must not be NaN")
     refuse(~((chance > 0) & (chance <= 1)), "p <= 0, p > 1 or p is NaN")
     odds = (1 - chance) / chance
@@ -27,7 +28,7 @@ def negative_binomial(rng: Any, n: Any, p: Any, size: Any = None) -> Any:
 
 @method
 def noncentral_chisquare(rng: Any, df: Any, nonc: Any, size: Any = None) -> Any:
-    return draws(_noncentral_chisquare, rng, size, positive(df, "df <= 0"), not_negative(nonc, "nonc < 0"))
+    return draws(_noncentral_chisquare, rng, size, positive_form(df, "df <= 0"), not_negative(form(nonc), "nonc < 0"))
 
 
 def _noncentral_chisquare(rng: Any, df: Any, shift: Any) -> Any:
@@ -43,7 +44,7 @@ def _noncentral_chisquare(rng: Any, df: Any, shift: Any) -> Any:
 def multinomial(rng: Any, n: Any, pvals: Any, size: Any = None) -> Any:
     if np.ndim(n) != 0 or np.ndim(pvals) != 1:
         unsupported("`multinomial` takes one count and a vector of chances in a kernel")
-    trials, chances = np.int64(n), np.asarray(pvals, np.float64)
+    trials, chances = np.int64(n), unvaried(np.asarray(pvals, np.float64))
     refuse(len(chances) == 0, "pvals must not be empty")
     refuse(~((chances >= 0) & (chances <= 1)), "pvals < 0, pvals > 1 or pvals contains NaNs")
     refuse(chances[:-1].sum() > 1 + 1e-12, "sum(pvals[:-1]) > 1.0")
@@ -63,7 +64,7 @@ def multinomial(rng: Any, n: Any, pvals: Any, size: Any = None) -> Any:
 def dirichlet(rng: Any, alpha: Any, size: Any = None) -> Any:
     if np.ndim(alpha) != 1:
         unsupported("`dirichlet` takes a vector")
-    weights = np.asarray(alpha, np.float64)
+    weights = unvaried(np.asarray(alpha, np.float64))
     refuse(weights < 0, "alpha < 0")
     shares = np.zeros((*shape_of(size), len(weights)))
     are_small = np.all(weights < _SMALLEST_FOR_GAMMAS)

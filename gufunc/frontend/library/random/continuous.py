@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gufunc.frontend.library.random.bits import next_fraction, positive_fraction
-from gufunc.frontend.library.random.methods import draws, float_type, method, not_negative, positive, refuse
+from gufunc.frontend.library.random.methods import draws, float_type, form, method, not_negative, positive_form, refuse
 from gufunc.frontend.library.random.ziggurat import draw_exponential, draw_normal
 
 
@@ -71,7 +71,7 @@ def standard_gamma(rng: Any, shape: Any, size: Any = None) -> Any:
 
 @method
 def gamma(rng: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    return draws(_gamma, rng, size, not_negative(shape, "shape < 0"), not_negative(scale, "scale < 0"))
+    return draws(_gamma, rng, size, not_negative(form(shape), "shape < 0"), not_negative(scale, "scale < 0"))
 
 
 def _gamma(rng: Any, shape: Any, scale: Any) -> Any:
@@ -115,7 +115,7 @@ def _gamma_above_one(rng: Any, shape: Any) -> Any:
 
 @method
 def beta(rng: Any, a: Any, b: Any, size: Any = None) -> Any:
-    return draws(draw_beta, rng, size, positive(a, "a <= 0"), positive(b, "b <= 0"))
+    return draws(draw_beta, rng, size, positive_form(a, "a <= 0"), positive_form(b, "b <= 0"))
 
 
 def draw_beta(rng: Any, a: Any, b: Any) -> Any:
@@ -141,7 +141,7 @@ def _beta_up_to_one(rng: Any, a: Any, b: Any) -> Any:
 
 @method
 def chisquare(rng: Any, df: Any, size: Any = None) -> Any:
-    return draws(draw_chisquare, rng, size, positive(df, "df <= 0"))
+    return draws(draw_chisquare, rng, size, positive_form(df, "df <= 0"))
 
 
 def draw_chisquare(rng: Any, df: Any) -> Any:
@@ -150,7 +150,7 @@ def draw_chisquare(rng: Any, df: Any) -> Any:
 
 @method
 def f(rng: Any, dfnum: Any, dfden: Any, size: Any = None) -> Any:
-    return draws(_f, rng, size, positive(dfnum, "dfnum <= 0"), positive(dfden, "dfden <= 0"))
+    return draws(_f, rng, size, positive_form(dfnum, "dfnum <= 0"), positive_form(dfden, "dfden <= 0"))
 
 
 def _f(rng: Any, dfnum: Any, dfden: Any) -> Any:
@@ -159,7 +159,7 @@ def _f(rng: Any, dfnum: Any, dfden: Any) -> Any:
 
 @method
 def standard_t(rng: Any, df: Any, size: Any = None) -> Any:
-    return draws(_student, rng, size, positive(df, "df <= 0"))
+    return draws(_student, rng, size, positive_form(df, "df <= 0"))
 
 
 def _student(rng: Any, df: Any) -> Any:
@@ -173,17 +173,21 @@ def standard_cauchy(rng: Any, size: Any = None) -> Any:
 
 @method
 def pareto(rng: Any, a: Any, size: Any = None) -> Any:
-    return draws(lambda rng, a: np.expm1(draw_exponential(rng) / a), rng, size, positive(a, "a <= 0"))
+    return draws(lambda rng, a: np.expm1(draw_exponential(rng) / a), rng, size, positive_form(a, "a <= 0"))
 
 
 @method
 def power(rng: Any, a: Any, size: Any = None) -> Any:
-    return draws(lambda rng, a: np.power(-np.expm1(-draw_exponential(rng)), 1 / a), rng, size, positive(a, "a <= 0"))
+    return draws(_power, rng, size, positive_form(a, "a <= 0"))
+
+
+def _power(rng: Any, a: Any) -> Any:
+    return np.power(-np.expm1(-draw_exponential(rng)), 1 / a)
 
 
 @method
 def weibull(rng: Any, a: Any, size: Any = None) -> Any:
-    return draws(_weibull, rng, size, not_negative(a, "a < 0"))
+    return draws(_weibull, rng, size, not_negative(form(a), "a < 0"))
 
 
 def _weibull(rng: Any, a: Any) -> Any:
@@ -230,7 +234,7 @@ def _gumbel(rng: Any, loc: Any, scale: Any) -> Any:
 
 @method
 def triangular(rng: Any, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
-    left, mode, right = np.float64(left), np.float64(mode), np.float64(right)
+    left, mode, right = form(left), form(mode), form(right)
     refuse(left > mode, "left > mode")
     refuse(mode > right, "mode > right")
     refuse(left == right, "left == right")
@@ -246,7 +250,7 @@ def _triangular(rng: Any, left: Any, mode: Any, right: Any) -> Any:
 
 @method
 def wald(rng: Any, mean: Any, scale: Any, size: Any = None) -> Any:
-    return draws(_wald, rng, size, positive(mean, "mean <= 0"), positive(scale, "scale <= 0"))
+    return draws(_wald, rng, size, positive_form(mean, "mean <= 0"), positive_form(scale, "scale <= 0"))
 
 
 def _wald(rng: Any, mean: Any, scale: Any) -> Any:
@@ -258,7 +262,7 @@ def _wald(rng: Any, mean: Any, scale: Any) -> Any:
 
 @method
 def vonmises(rng: Any, mu: Any, kappa: Any, size: Any = None) -> Any:
-    return draws(_von_mises, rng, size, np.float64(mu), not_negative(kappa, "kappa < 0"))
+    return draws(_von_mises, rng, size, np.float64(mu), not_negative(form(kappa), "kappa < 0"))
 
 
 def _von_mises(rng: Any, mu: Any, kappa: Any) -> Any:

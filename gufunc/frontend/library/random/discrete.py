@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gufunc.frontend.library.random.bits import next_fraction
-from gufunc.frontend.library.random.methods import draws, method, refuse
+from gufunc.frontend.library.random.methods import draws, form, method, refuse
 from gufunc.frontend.library.random.ziggurat import draw_exponential
 
 _MOST = 2**63 - 1
@@ -31,7 +31,7 @@ _LEADING_TERM, _SAMPLE_SIGN = (13860, -1) if np.lib.NumpyVersion(np.__version__)
 
 @method
 def poisson(rng: Any, lam: Any = 1.0, size: Any = None) -> Any:
-    rate = np.float64(lam)
+    rate = form(lam)
     refuse(~(rate >= 0), "lam < 0 or lam is NaN")
     refuse(rate > LARGEST_RATE, "lam value too large")
     return draws(draw_poisson, rng, size, rate)
@@ -78,7 +78,7 @@ def _log_gamma(x: Any) -> Any:
 
 @method
 def binomial(rng: Any, n: Any, p: Any, size: Any = None) -> Any:
-    trials, chance = np.int64(n), np.float64(p)
+    trials, chance = np.int64(n), form(p)
     refuse(~((chance >= 0) & (chance <= 1)), "p < 0, p > 1 or p is NaN")
     refuse(trials < 0, "n < 0")
     return draws(draw_binomial, rng, size, trials, chance)
@@ -173,7 +173,7 @@ def _stirling_rest(x: Any) -> Any:
 
 @method
 def geometric(rng: Any, p: Any, size: Any = None) -> Any:
-    chance = np.float64(p)
+    chance = form(p)
     refuse(~((chance > 0) & (chance <= 1)), "p <= 0, p > 1 or p is NaN")
     return draws(_geometric, rng, size, chance)
 
@@ -192,7 +192,7 @@ def _geometric(rng: Any, p: Any) -> Any:
 
 @method
 def logseries(rng: Any, p: Any, size: Any = None) -> Any:
-    chance = np.float64(p)
+    chance = form(p)
     refuse(~((chance >= 0) & (chance < 1)), "p < 0, p >= 1 or p is NaN")
     return draws(_log_series, rng, size, chance)
 
@@ -212,7 +212,7 @@ def _log_series(rng: Any, p: Any) -> Any:
 
 @method
 def zipf(rng: Any, a: Any, size: Any = None) -> Any:
-    exponent = np.float64(a)
+    exponent = form(a)
     refuse(~(exponent > 1), "a <= 1 or a is NaN")
     return draws(_zipf, rng, size, exponent - 1)
 

@@ -11,6 +11,7 @@ from gufunc.frontend import arrays, views
 from gufunc.frontend.emitter import Emitter
 from gufunc.frontend.frozen import Error
 from gufunc.frontend.library.creation import as_shape
+from gufunc.frontend.library.derivatives import unvaried
 from gufunc.frontend.library.dtypes import as_element
 from gufunc.frontend.library.registry import Implementation, intrinsic
 from gufunc.frontend.promotion import FLOAT64, weak
@@ -40,8 +41,13 @@ def not_negative(value: Any, message: str) -> Any:
     return real
 
 
-def positive(value: Any, message: str) -> Any:
-    real = np.float64(value)
+def form(value: Any) -> Any:
+    """In float64, a parameter that is neither a location nor a scale, and so has no derivative."""
+    return unvaried(np.float64(value))
+
+
+def positive_form(value: Any, message: str) -> Any:
+    real = form(value)
     refuse(real <= 0, message)
     return real
 

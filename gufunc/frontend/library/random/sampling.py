@@ -8,6 +8,7 @@ import numpy as np
 
 from gufunc.frontend.library.axes import lines, normalized
 from gufunc.frontend.library.checks import require_equal, unsupported
+from gufunc.frontend.library.derivatives import unvaried
 from gufunc.frontend.library.random.bits import next_fraction
 from gufunc.frontend.library.random.integers import masked_up_to, up_to
 from gufunc.frontend.library.random.methods import draws, method, refuse
@@ -81,7 +82,7 @@ def _weights(p: Any, population: int) -> Any:
         unsupported("`p` must be a vector")
     require_equal(len(p), population, "p and the population must have the same size")
     precision = np.finfo(p.dtype if p.dtype.kind == "f" else np.float64).eps
-    weights = p.astype(np.float64)
+    weights = unvaried(p.astype(np.float64))
     total = weights.sum()
     refuse(np.isnan(total), "Probabilities contain NaN")
     refuse(weights < 0, "Probabilities are not non-negative")
