@@ -13,9 +13,11 @@ SHAPES = {
 }
 
 
-def differentiable():
-    """Each kernel once."""
-    found = {each.kernel: each for each in reversed(workloads.WORKLOADS + everyday.WORKLOADS)}
+def differentiable(each_once=True):
+    """Several workloads may share a kernel."""
+    found = {
+        each.kernel if each_once else each.name: each for each in reversed(workloads.WORKLOADS + everyday.WORKLOADS)
+    }
     return [each for each in found.values() if each.signature.rsplit(",", 1)[-1].strip().startswith(("f", ":"))]
 
 
