@@ -27,6 +27,7 @@ Piece = tuple[slice, ...]  # a range of each loop dimension
 
 # Of terms that wait to be added. A piece is then too large for a small call, and so gets a specialised program.
 PIECE_BYTES = 16 << 20
+FEW_TERMS = 32  # so few lose little in single precision, and to widen them would take longer than to add them
 
 
 def run(dispatcher: Dispatcher, keywords: Keywords, summed: Summed, values: Sequence[Any]) -> None:
@@ -86,11 +87,10 @@ def _part(value: Any, piece: Piece) -> Any:
 
 
 def _add(total: Any, terms: Any, axes: tuple[int, ...]) -> None:
+    count = math.prod(terms.shape[axis] for axis in axes)
+    narrow = count <= FEW_TERMS and terms.dtype.char in "fF"
     with np.errstate(all="ignore"):  # a kernel does not warn of an overflow either
-        if all(terms.shape[axis] == 1 for axis in axes):
-            total += terms
-        else:
-            total += terms.sum(axes, total.dtype, keepdims=True)
+        total += terms if count == 1 else terms.sum(axes, None if narrow else total.dtype, keepdims=True)
 
 
 def _wide(dtype: np.dtype) -> np.dtype:

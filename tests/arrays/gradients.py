@@ -1,10 +1,14 @@
-"""Ufuncs with gradient rules, which the tests of JAX and PyTorch share."""
+"""Ufuncs with and without gradient rules, which the tests of JAX and PyTorch share."""
 
 import math
+import tracemalloc
+from unittest import mock
 
 import numpy as np
 
-from tests.calls.kernels import multiply_matrices
+from gufunc import vectorize
+from gufunc.arrays import summed
+from tests.calls.kernels import add_noise, multiply_matrices
 from tests.support import build
 
 
@@ -40,6 +44,16 @@ def checked_row(row, out):
     out[0] = row[0]
 
 
+def sum_waves(x, weights, out):
+    for i in range(x.shape[0]):
+        out[0] += math.sin(x[i] * weights[i])
+
+
+def two_powers(x, y, square, cube):
+    square[0] = x * x
+    cube[0] = y * y * y
+
+
 def auto(kernel, signatures, layout):
     return build(kernel, signatures, layout, target="auto")
 
@@ -51,6 +65,35 @@ peak.defvjp(auto(find_peak_back, None, "(n),(),(),(),()->(n)"))
 product = auto(multiply_matrices, None, "(m?,k),(k,n?)->(m?,n?)")
 product.defvjp(lambda a, b, out, cotangent: (cotangent @ b.mT, a.mT @ cotangent))
 checked = auto(checked_row, None, "(n)->()")
+
+# These have no rule.
+waves = auto(sum_waves, None, "(n),(n)->()")
+powers = auto(two_powers, None, "(),()->(),()")
+noisy = vectorize(["f4(f4)"])(add_noise)
+NO_DERIVATIVE = "`add_noise` has no derivative(.|\n)*defvjp"
+
+
+def waves_on_arrays(library):
+    return lambda x, weights: library.sin(x * weights).sum(-1)
+
+
+def energy(function):
+    return lambda *arrays: (function(*arrays) ** 2).sum()
+
+
+def small_pieces(size=1 << 16):
+    return mock.patch.object(summed, "PIECE_BYTES", size)
+
+
+def peak_bytes(function):
+    """The most that NumPy and Python hold at once while it runs, once it is compiled."""
+    function()
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def slopes(function, arrays, step=1e-6):

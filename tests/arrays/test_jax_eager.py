@@ -166,6 +166,15 @@ class Sharded(OnJaxDevice):
         self.check(jax.jit(each)(x), 2 * X, "a")
         self.same_in_jax(jax.jit(lambda x: scale(x, 2.0))(x), 2 * X)
 
+    def test_gradient_of_what_the_devices_share(self):
+        x, rows = self.sharded("a"), jax.P("a")
+        each = jax.shard_map(scale, mesh=self.mesh, in_specs=(rows, jax.P()), out_specs=rows)
+        for call in (each, scale):
+            with jax.set_mesh(self.mesh):
+                of_x, of_factor = jax.jit(jax.grad(lambda *args: call(*args).sum(), (0, 1)))(x, jnp.float32(2))
+            self.check(of_x, np.full_like(X, 2), "a")
+            self.check(of_factor, X.sum())
+
     def test_result_is_on_the_device_of_the_first_array(self):
         first, second = (jax.device_put(X, device) for device in jax.devices()[1:3])
         for got in (scale(first, 1.0), add(first, second), add.reduce(first)):

@@ -165,7 +165,7 @@ class Gradients(TorchCase):
         got = torch.vmap(torch.func.grad(lambda x, w: weigh(x, w, 2.0), 1), (0, None))(tensor(x), tensor(weights))
         assert_allclose(got.cpu().numpy(), 2 * np.sin(x))
 
-    def test_gradient_is_never_dropped(self):
+    def test_out_refuses_a_tensor_that_requires_a_gradient(self):
         x = tensor(data(4, 3), requires_grad=True)
         with self.assertRaisesRegex(TypeError, "defvjp"):
             copy(x, out=tensor(np.zeros((4, 3))))

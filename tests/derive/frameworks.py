@@ -1,6 +1,6 @@
-"""The frameworks' own checks of derivatives, to the second order and in both modes, on a dozen varied kernels.
+"""The frameworks' own checks of derivatives, to the second order and in both modes, on varied kernels.
 
-Each kernel is compiled seven times, so the suite takes only a few. `python -m tests.derive.frameworks` takes all, or
+Each kernel is compiled at least seven times, so the suite takes only a few. `python -m tests.derive.frameworks` takes all, or
 those that it is given the names of.
 """
 
@@ -143,6 +143,7 @@ EXAMPLES = {
     "random_walk": _example(random_walk, "(),(),()->()", np.arange(3), uniform(1) / 10, uniform(3) / 10),
     "softplus": Example(vectorize(softplus), (uniform(2, 1), uniform(3))),
 }
+IN_THE_SUITE = "group_squares", "rotate"
 
 
 def check_in_jax(example):
