@@ -60,7 +60,7 @@ def _promote(loop: For, buffers: Mapping[str, Buffer], facts: Facts) -> Body:
         if loop.counter not in walk.variables(*indices):
             safe = all(element in certain or facts.contains(shape, element.index) for element in elements)
             if safe and all(_apart(*pair) for pair in itertools.combinations(elements, 2)):
-                held |= {e: Var(f"{name}.{loop.counter.name}.{k}", e.dtype) for k, e in enumerate(elements)}
+                held |= {e: Var(f"{name}.{loop.counter.name}.held.{k}", e.dtype) for k, e in enumerate(elements)}
         elif earlier := _earlier(loop, uses):
             carried = [Var(f"{name}.{loop.counter.name}.previous.{k}", e.dtype) for k, e in enumerate(earlier, 1)]
             for var, element in zip(carried, earlier):

@@ -103,3 +103,10 @@ class Regressions(unittest.TestCase):
             out[0] = seen
 
         agree(kernel, "(n)->(12),()", labels(ROWS, 100), out="i8 i8", verdicts="serial")
+
+    def test_a_counter_that_is_named_as_a_stride_is(self):
+        def kernel(a, out):
+            for step in range(len(a)):
+                out[0] += a[step]
+
+        agree(kernel, "(n)->(n)", awkward(ROWS, 9), out="f4", order="stepped")
