@@ -1,7 +1,7 @@
 """The frameworks' own checks of derivatives, to the second order and in both modes, on varied kernels.
 
-Each kernel is compiled at least seven times, so the suite takes only a few. `python -m tests.derive.frameworks` takes all, or
-those that it is given the names of.
+Each kernel is compiled at least seven times, so the suite takes only a few. `python -m tests.derive.frameworks` takes
+all, or those that it is given the names of.
 """
 
 import math
