@@ -264,7 +264,7 @@ class CudaChooser(Chooser):
         return lanes
 
     def _lanes(self, span: int) -> int:
-        if self.call.general:  # one team serves the whole class
+        if self.call.general and span >= _SHORT:  # one team serves the rest of the class
             span = min((each.most for each in self.call.sizes if each.most >= span), default=span)
         lanes = next((lanes for longest, lanes in _LANES if span <= longest), _BLOCK)
         body = parallelise(self.kernel.body, self.estimator.shared(lanes).depths, self.kernel.verdicts)
