@@ -71,9 +71,10 @@ def classify(
     if general and geometry.loop_shape == (1,):
         geometry = _as_first_of_many(geometry, kernel)
     exact = not (general or opaque)
-    sides = _sides_of_small_matrices(kernel, geometry) if cuda and exact else set()
+    compiled_in = _sides_of_small_matrices(kernel, geometry) if cuda and exact else set()
+    compiled_in |= set() if opaque else _lengths_of_tuples(kernel, geometry)
     sizes = tuple(
-        SizeClass(var, value, value, 1) if var in sides else _size_class(var, value, general, opaque)
+        SizeClass(var, value, value, 1) if var in compiled_in else _size_class(var, value, general, opaque)
         for var, value in ((size(name), value) for name, value in geometry.sizes)
     )
     loop_shape = tuple(Var(f"loop.{k}", INDEX) for k in range(len(geometry.loop_shape)))
@@ -116,6 +117,13 @@ def _sides_of_small_matrices(kernel: Kernel, geometry: Geometry) -> set[Var]:
     small = {size(name) for name, value in geometry.sizes if value <= max(_COMPILED_IN)}
     matrices = (buffer for buffer in kernel.buffers if buffer.space == Space.SCRATCH and len(buffer.shape) > 1)
     return {var for matrix in matrices if (sides := walk.variables(*matrix.shape)) <= small for var in sides}
+
+
+def _lengths_of_tuples(kernel: Kernel, geometry: Geometry) -> set[Var]:
+    """Tiny sizes of a kernel without loops. It names each element, as a cross product does, so they hardly vary."""
+    if any(walk.loops(kernel.body)):
+        return set()
+    return {size(name) for name, value in geometry.sizes if value < _LEAST}
 
 
 def _size_class(var: Var, value: int, general: bool, opaque: bool) -> SizeClass:

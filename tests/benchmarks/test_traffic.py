@@ -65,8 +65,7 @@ class Traffic(unittest.TestCase):
         for workload in WORKLOADS:
             with self.subTest(workload.name):
                 # Tiles pay off only once there are enough of them to fill the device.
-                # A program that is shared by small calls does not know that `cross` writes all of its output.
-                size = {"pairwise_distances": "full", "cross": (65536, 3)}.get(workload.name, "small")
+                size = "full" if workload.name == "pairwise_distances" else "small"
                 traffic = gauge.measure(guvectorize, workload, size).traffic
                 self.assertLessEqual(traffic, gauge.BUDGETS.get(workload.name, gauge.STREAMING).traffic)
 
