@@ -109,4 +109,4 @@ class Regressions(unittest.TestCase):
             for step in range(len(a)):
                 out[0] += a[step]
 
-        agree(kernel, "(n)->(n)", awkward(ROWS, 9), out="f4", order="stepped")
+        agree(kernel, "(n)->(n)", awkward(ROWS, 9), out="f4", order="stepped", verdicts="fold")
