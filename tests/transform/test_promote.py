@@ -39,10 +39,10 @@ class Promote(PassTest):
 
         expected = """
             if 0 < n.size:
-                out.k' = out[1]
+                out.k.held' = out[1]
                 for k in range(n.size):
-                    out.k' = out.k' + a[k]
-                out[1] = out.k'
+                    out.k.held' = out.k.held' + a[k]
+                out[1] = out.k.held'
         """
         self.promotes(kernel, "n -> n", expected)
 

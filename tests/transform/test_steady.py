@@ -50,7 +50,7 @@ class Steady(PassTest):
                 for j in range(max(0, i - 2), min(len(a), i + 2)):
                     out[i] = a[j]
 
-        self.split(kernel, "range(4):\n    out.k_1' = a[k +% k_1 -% 2]")
+        self.split(kernel, "range(4):\n    out.k_1.held' = a[k +% k_1 -% 2]")
 
     def test_a_triangle_has_no_steady_range(self):
         def kernel(a, w, out):
