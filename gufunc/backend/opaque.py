@@ -30,7 +30,7 @@ Jit = Callable[[Callable[..., Any]], Any]
 
 # LLVM's intrinsics, Numba's allocator, its helpers but for those of random numbers and of Python, and C's mathematics.
 STATELESS = re.compile(rf"llvm\..*|NRT_.*|numba_(?!.*(random|rnd|gil)).*|({'|'.join(sorted(ops.MATH))}|pow|fabs)f?")
-RANDOM = re.compile("numba_.*(random|rnd).*")
+RANDOM = re.compile("numba_get_(py|np)_random_state")  # a third state only serves to hash NaN
 
 
 def jitted(captured: Captured, options: Options) -> Any:
