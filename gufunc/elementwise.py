@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from gufunc.buffers.exchange import Work, exchange
 from gufunc.calls import masked
 from gufunc.calls.keywords import boolean, split_operands
 from gufunc.calls.methods import Methods, call_where
+from gufunc.properties import cached_property
 from gufunc.ufunc import GeneralizedUFunc, read_arguments
 
 _UNSET: Any = object()

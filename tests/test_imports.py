@@ -11,8 +11,8 @@ from tests.support import ROOT, cpu_only, run_python
 
 # Each folder and top-level module may import only those before it.
 LAYERS = """
-    ir errors options interrupts recursion wrapping frontend analysis transform schedule derive backend runtime
-    buffers calls tools registry ufunc elementwise builders arrays fusion __init__ __main__
+    ir errors options interrupts properties recursion wrapping frontend analysis transform schedule derive backend
+    runtime buffers calls tools registry ufunc elementwise builders arrays fusion __init__ __main__
 """.split()
 IMPORTERS_BY_NAME = {"import_module", "load_module", "__import__"}
 

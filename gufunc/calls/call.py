@@ -6,7 +6,6 @@ import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from gufunc.calls.layout import Layout
 from gufunc.calls.orders import output_order
 from gufunc.calls.overlap import overlap, overlaps_itself
 from gufunc.calls.targets import Location
+from gufunc.properties import cached_property
 from gufunc.runtime import Plan, Routine
 from gufunc.schedule.geometry import Geometry, Placement
 

@@ -19,6 +19,7 @@ import numpy as np
 from gufunc.frontend import jitted, methods
 from gufunc.frontend.frozen import Error, Foreign, Function, Module, Partial, Ufunc, thaw
 from gufunc.frontend.source import find_source, fingerprint, inner_code
+from gufunc.properties import cached_property
 from gufunc.recursion import within_the_stack
 
 # Their functions are known by name and never inlined.
@@ -38,7 +39,7 @@ class Captured:
     required: int
     digest: str
 
-    @functools.cached_property
+    @cached_property
     def function(self) -> FunctionType:
         """A plain Python function that sees the frozen globals."""
         return thaw(self.root, {})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Assign, Body, Buffer, Effect, Expr, For, Kernel, Load, Op, Space, Store, Var, While, size
 from gufunc.ir.passes import Dialect, compiler_pass
 from gufunc.options import Options
+from gufunc.properties import cached_property
 from gufunc.transform.simplify import tidy
 from gufunc.transform.structure import structure
 
@@ -46,29 +46,29 @@ class Operation:
     nin: int
     options: Options | None = None  # those of the user's ufunc
 
-    @functools.cached_property
+    @cached_property
     def operands(self) -> tuple[Buffer, ...]:
         return tuple(buffer for buffer in self.kernel.buffers if buffer.space is Space.OPERAND)
 
-    @functools.cached_property
+    @cached_property
     def is_map(self) -> bool:
         """Whether it takes numbers to numbers, and so can run inside any loop."""
         return all(buffer.space is Space.CONSTANT or not buffer.shape for buffer in self.kernel.buffers)
 
-    @functools.cached_property
+    @cached_property
     def has_effects(self) -> bool:
         return any(isinstance(statement, Effect) for statement in walk.statements(self.kernel.body))
 
-    @functools.cached_property
+    @cached_property
     def weight(self) -> int:
         """What it adds to the length of a kernel and to its arguments."""
         return max(1, self.nin - 1, sum(1 for _ in walk.statements(self.kernel.body)) // 4)
 
-    @functools.cached_property
+    @cached_property
     def cost(self) -> int:
         return cost(self.kernel.body)
 
-    @functools.cached_property
+    @cached_property
     def readings(self) -> tuple[Reading, ...]:
         uses = by_buffer(self.kernel.body)
         repeats = [s.body for s in walk.statements(self.kernel.body) if isinstance(s, While)]
@@ -81,7 +81,7 @@ class Operation:
     def is_product(self) -> bool:
         return Reading.PRODUCT in self.readings
 
-    @functools.cached_property
+    @cached_property
     def tail(self) -> Tail | None:
         *before, last = self.kernel.body or (None,)
         if not isinstance(last, For) or len(stored := walk.written((last,))) != 1:
@@ -102,7 +102,7 @@ class Operation:
             return None
         return Tail(output.name, tuple(counter for counter in index if isinstance(counter, Var)), body)
 
-    @functools.cached_property
+    @cached_property
     def as_map(self) -> tuple[Operation, tuple[tuple[int, ...], ...]] | None:
         """`out[i] = f(a[i], b[i])` as `f` alone, with the axis of the output that each input's core axes follow."""
         before, tail = self.kernel.body[:-1], self.tail

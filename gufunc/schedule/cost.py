@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -31,6 +30,7 @@ from gufunc.ir.nodes import (
     Var,
     While,
 )
+from gufunc.properties import cached_property
 from gufunc.schedule.geometry import Machine
 from gufunc.schedule.order_cost import network_cost, team_cost
 from gufunc.schedule.prepare import PreparedKernel
@@ -80,7 +80,7 @@ class Estimator:
         self._estimates: dict[tuple[int, bool], Estimate] = {}
         self._values = dict(values)
 
-    @functools.cached_property
+    @cached_property
     def unstaged(self) -> set[str]:
         """The matrices that are too large for a thread for each row to stage.
 
@@ -152,7 +152,7 @@ class Estimator:
         only_falls = all(isinstance(value, Op) and value.name == "min" and bound in value.args for value in values[1:])
         return self.value(values[0] if values and only_falls else bound)
 
-    @functools.cached_property
+    @cached_property
     def _first_values(self) -> dict[Var, Expr]:
         found: dict[Var, Expr] = {}
         for statement in walk.statements(self.kernel.body):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Collection, Iterator
 
 from gufunc.ir import walk
 from gufunc.ir.affine import polynomial
 from gufunc.ir.nodes import Body, Effect, For, Op, Program, Raise, Space, Stmt, Var
+from gufunc.properties import cached_property
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.cpu_recipes import AS_WRITTEN, Survey, build, survey
 from gufunc.schedule.schedule import SERIAL, Kind, Schedule
@@ -101,7 +101,7 @@ class CpuChooser(Chooser):
             CHUNKS.name: max(fewest_chunks, min(_MOST_CHUNKS, math.ceil(cost / _TASK_COST))),
         }
 
-    @functools.cached_property
+    @cached_property
     def _vectors(self) -> tuple[Var, ...]:
         return tuple(self.estimator.shared(_VECTOR).depths)
 
@@ -119,7 +119,7 @@ class CpuChooser(Chooser):
                 work += self.estimator.trips(loop) * self._work_in(counters, loop.body)
         return work
 
-    @functools.cached_property
+    @cached_property
     def _unknown(self) -> list[Stmt]:
         """The statements whose cost the sizes of the call do not tell."""
         return [each for each in walk.statements(self.kernel.body) if not self.estimator.knows(each)]

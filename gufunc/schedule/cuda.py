@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterator
 
 from gufunc.analysis.accesses import by_buffer
 from gufunc.ir import walk
 from gufunc.ir.nodes import WIDTH, Const, Fold, For, Load, Program, Space
+from gufunc.properties import cached_property
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.cost import Estimate, Estimator, levels
 from gufunc.schedule.cuda_lines import LineRules
@@ -166,19 +166,19 @@ class CudaChooser(Chooser):
         idle = best and self.rows * best.lanes < self.busy and self._estimate(best).cost > _LONGEST_CHAIN
         return best if idle else None
 
-    @functools.cached_property
+    @cached_property
     def _rules(self) -> NestRules:
         return NestRules(self, self.busy, self._most_lanes)
 
-    @functools.cached_property
+    @cached_property
     def _lines(self) -> LineRules:
         return LineRules(self, self.busy, self._most_lanes)
 
-    @functools.cached_property
+    @cached_property
     def _resident(self) -> ResidentRules:
         return ResidentRules(self, self.busy)
 
-    @functools.cached_property
+    @cached_property
     def _nests(self) -> dict[For, Nest]:
         """Those of the same shape as the costliest, which comes first."""
         loops = sorted(outside_loops(self.kernel.body), key=lambda loop: -self.estimator.alone((loop,)))
@@ -248,14 +248,14 @@ class CudaChooser(Chooser):
         large = width >= _STRIPS[-1][1] if found.flat else min(height, width) >= _TILES[-1][0] * 3 // 4
         return large and depth >= _SHALLOWEST and self.is_most_work(list(self._nests))
 
-    @functools.cached_property
+    @cached_property
     def _most_lanes(self) -> int:
         """Scans and private bins stay within a warp, and many such bins fit in shared memory only for fewer lanes."""
         counters = {**self.estimator.shared(2).depths, **self.estimator.shared(WARP).depths}
         folds = [self.kernel.verdicts[counter].folds for counter in counters]
         return next(n for n in (_MOST_LANES, WARP, 16, 8, 4, 2) if all(self.estimator.fits(each, n) for each in folds))
 
-    @functools.cached_property
+    @cached_property
     def _fewest_lanes(self) -> int:
         """Lanes share atomic bins, so many of those call for a large team."""
         lanes, most = 8, min(_BLOCK, self._most_lanes)
@@ -326,7 +326,7 @@ class CudaChooser(Chooser):
     def _time(self, cost: float, lanes: int) -> float:
         return cost * max(1, self.rows * lanes / self.busy)
 
-    @functools.cached_property
+    @cached_property
     def _scratch_bytes(self) -> int:
         """Of one row."""
         scratch = [buffer for buffer in self.kernel.buffers.values() if buffer.space == Space.SCRATCH]

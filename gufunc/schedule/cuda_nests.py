@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterator
 
@@ -10,6 +9,7 @@ from gufunc.analysis.bounds import is_hosted
 from gufunc.analysis.pairs import Pairs, find_pairs
 from gufunc.ir import walk
 from gufunc.ir.nodes import For, Var
+from gufunc.properties import cached_property
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.schedule import Kind, Schedule
 from gufunc.transform import pairs
@@ -87,7 +87,7 @@ class NestRules:
     def _matters(self, loops: list[For]) -> bool:
         return bool(loops) and self.chooser.is_most_work(loops) and self.estimator.alone(tuple(loops)) > _LEAST_WORK
 
-    @functools.cached_property
+    @cached_property
     def _pairs(self) -> dict[For, Pairs]:
         facts = self.chooser.memory.facts
         return {loop: found for loop in self.loops if (found := find_pairs(loop, self.verdicts, facts))}
@@ -96,7 +96,7 @@ class NestRules:
         found = next(iter(self._pairs.values()))
         return min(self.estimator.trips(found.outer), self.estimator.trips(found.inner))
 
-    @functools.cached_property
+    @cached_property
     def _transpositions(self) -> dict[For, Transposition]:
         memory = self.chooser.memory
         return {loop: found for loop in self.loops if (found := find_transposition(loop, self.verdicts, memory))}
@@ -105,7 +105,7 @@ class NestRules:
         found = next(iter(self._transpositions.values()))
         return min(self.estimator.trips(found.down), self.estimator.trips(found.across))
 
-    @functools.cached_property
+    @cached_property
     def _columns(self) -> list[For]:
         maps = {loop: self._maps(loop) for loop in self.loops}
         return [loop for loop, found in maps.items() if found and walks_columns(found[-1], self.chooser.memory)]

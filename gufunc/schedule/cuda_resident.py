@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterator
 
 from gufunc.ir import walk
 from gufunc.ir.nodes import Buffer, Fold, For, Load, Space, Var, While
+from gufunc.properties import cached_property
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.cost import Estimator
 from gufunc.schedule.schedule import Kind, Schedule
@@ -62,7 +62,7 @@ class ResidentRules:
         shared = {counter: depth for counter, depth in estimator.shared(lanes).depths.items() if counter not in copying}
         return shared | {loop.counter: 0 for loop in self._copies}
 
-    @functools.cached_property
+    @cached_property
     def _matrices(self) -> list[Buffer]:
         """The small ones that a serial loop both reads and writes."""
         names: set[str] = set()
@@ -74,7 +74,7 @@ class ResidentRules:
         matrices = (buffer for buffer in self.kernel.buffers.values() if buffer.name in names and len(buffer.shape) > 1)
         return [matrix for matrix in matrices if max(box(matrix, self.memory)) <= LONGEST_SIDE]
 
-    @functools.cached_property
+    @cached_property
     def _copies(self) -> list[For]:
         return opening_copies(self.kernel.body, self.kernel.verdicts, self.memory)
 

@@ -15,6 +15,7 @@ from gufunc.ir.facts import Facts
 from gufunc.ir.nodes import Body, Buffer, Effect, Expr, If, Kernel, Load, Op, Raise, Space, Var, size
 from gufunc.ir.ops import COMPARISONS, FALSE, TRUE, const, is_op
 from gufunc.ir.passes import Dialect, compiler_pass
+from gufunc.properties import cached_property
 from gufunc.schedule.classes import CallClass, SizeClass, capacities, facts_of
 from gufunc.schedule.specialise import specialised
 from gufunc.transform.contract import contract_all, contract_sums
@@ -55,7 +56,7 @@ class PreparedKernel:
         """The better code for one thread: restructured loops do more work, so that lanes can share it."""
         return self.original or self
 
-    @functools.cached_property
+    @cached_property
     def lines(self) -> Mapping[Var, frozenset[str]]:
         """The loops that are serial only for the temporaries in which they sort, with those temporaries."""
         return line_loops(self.body, self.buffers, self.facts)

@@ -113,6 +113,26 @@ class Processes(Children):
             GUFUNC_NUM_THREADS="2",
         )
 
+    def test_a_child_that_is_forked_while_another_thread_computes_a_property(self):
+        self.child(
+            """
+            import signal, threading
+            from gufunc.calls.call import Request
+            cached = next(each for each in vars(Request).values() if hasattr(each, "attrname"))
+            inside, done, compute = threading.Event(), threading.Event(), cached.func
+            cached.func = lambda call: (inside.set(), done.wait(), compute(call))[-1]
+            f = guvectorize("(n)->()", target=TARGET)(total)
+            threading.Thread(target=f, args=(np.ones(3),)).start()
+            assert inside.wait(60)
+            cached.func = compute
+            if (pid := os.fork()) == 0:
+                signal.alarm(20)
+                os._exit(0 if f(np.ones(4)) == 4 else 1)
+            done.set()
+            sys.exit(os.waitpid(pid, 0)[1] != 0)
+            """
+        )
+
     def test_ctrl_c_stops_a_call_that_would_take_hours(self):
         printed = self.child(
             """
