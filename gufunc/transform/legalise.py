@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from gufunc.ir.nodes import Body, Program
 from gufunc.ir.passes import Dialect, compiler_pass
+from gufunc.transform.comparisons import narrow_comparisons
 from gufunc.transform.flatten import flatten
 from gufunc.transform.if_convert import if_convert
 from gufunc.transform.reciprocal import use_reciprocals
@@ -17,7 +18,9 @@ from gufunc.transform.unnest import unnest
 
 def legalise(program: Program, cuda: bool, reciprocals: bool = False) -> Program:
     """`reciprocals` needs fused multiply-adds in hardware, and arithmetic that the compiler keeps as it is written."""
-    if not cuda:
+    if cuda:
+        program = compiler_pass(Dialect.CUDA)(_on_each_launch(narrow_comparisons))(program)
+    else:
         program = split_single_width(program)
     if reciprocals:
         divide = _on_each_launch(use_reciprocals)
