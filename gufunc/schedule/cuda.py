@@ -305,6 +305,10 @@ class CudaChooser(Chooser):
         each = self._outermost_trips(schedule) / schedule.lanes
         across = schedule.kind == Kind.ACROSS  # its estimate would count coalesced accesses as scattered
         by_cost = self.estimator.alone() / _ACROSS_COST if across else self._estimate(schedule).cost / _CHUNK_COST
+        if schedule.kind == Kind.CHUNKS:  # each fold is combined in every chunk, so have fewer while the device is busy
+            enough = min(by_cost, self.busy / (self.rows * schedule.lanes))
+            combined = [fold for fold in self._folds(schedule.lanes) if not fold.scan]
+            by_cost = max(enough, by_cost / max(1, len(combined)))
         wanted = min(each, max(each / _CHUNK_ITERATIONS, by_cost))
         work = max(each, self._estimate(schedule).cost / _LIGHT_ITERATION)  # in iterations that only update a bin
         wanted = min(wanted, work / max(1, 2 * self._bins(schedule.lanes)))  # a chunk clears and merges every bin
