@@ -120,7 +120,7 @@ def added_terms(statement: Assign | Store) -> Expr | None:
         if value == place:
             return zero(value.dtype)
         if isinstance(value, Op) and value.name in ("add", "sub", "cast"):
-            for k in range(1 + (value.name == "add")):
+            for k in carriers(value)[: 1 + (value.name == "add")]:  # none through an integer
                 if (value.args[k].dtype.kind == "c") == (value.dtype.kind == "c"):
                     if rest := without_place(value.args[k]):
                         return replace(value, args=(*value.args[:k], rest, *value.args[k + 1 :]))

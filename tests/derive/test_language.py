@@ -234,6 +234,15 @@ class Types(DerivativeTest):
         self.assertEqual(traced.derived(inputs, True)(A, 3, A, 1, A, 1, first=7)[1], 0)
         self.assertFalse(any(map(np.any, traced.derived(inputs, False)(A, 3, 0 * A, 1, first=7))))
 
+    def test_a_value_that_returns_to_its_place_through_an_integer_is_flat(self):
+        def kernel(a, out, total):
+            out[:] = a * 3
+            for i in range(len(a)):
+                out[i] = np.int32(out[i])
+                total[0] = int(total[0]) + a[i]
+
+        self.check(kernel, [A], (5,), ())
+
     def test_narrow_floats_follow_wide_ones(self):
         def kernel(a, scale, out):
             for i in range(len(a)):
