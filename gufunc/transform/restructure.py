@@ -147,7 +147,10 @@ class _Restructuring:
         return best
 
     def _tidied(self, code: Body, known: Body, context: Context) -> Body:
+        """The `known` assignments inform the simplifier, and must not stay: an outer loop's bounds may read them."""
+        repeated = (*known, *simplify(known, context.facts, frozenset(walk.assigned(known))))
         code = simplify((*known, *code), context.facts, context.live)
+        code = tuple(itertools.dropwhile(repeated.__contains__, code))
         return simplify(promote_in_loops(code, self.buffers, context.facts), context.facts, context.live)
 
     def _price(self, code: Body, context: Context) -> int:

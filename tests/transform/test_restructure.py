@@ -53,6 +53,22 @@ class Restructure(PassTest):
         self.check(row, row.body)
         self.assertEqual(len(row.verdicts), len(list(walk.loops(row.body))))
 
+    def test_an_inner_loop_does_not_assign_the_bound_of_the_outer_one_again(self):
+        def kernel(a, out):
+            s = 0.0
+            for x in a[0]:
+                s += x > 0
+            rows = min(a.shape[0], int(s * 3))
+            for i in range(rows):
+                k = 0
+                for x in a[i]:
+                    out[rows - 1 - i, k] = x * s
+                    k += 1
+                s = s * s + out[rows - 1, 0]
+
+        row = prepared(kernel, "mn -> mn")
+        self.check(row, row.body)
+
     def test_a_loop_that_stays_serial_stays_as_it_is(self):
         def kernel(a, out):
             j, s = 0, 0.0
