@@ -1,8 +1,9 @@
-"""Gives the compiler's stages, which walk a kernel by recursion, more frames than Python allows by default."""
+"""Suits the interpreter to the compiler's stages, which walk a kernel by recursion and make many small objects."""
 
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import sys
 import threading
@@ -13,17 +14,20 @@ from gufunc.errors import CompileError
 # An `elif` or an operator nests in the one before it, at up to ten frames each. Python 3.11 has no other guard of the
 # C stack than this limit, and Windows gives a thread a quarter of the stack that Linux and macOS do.
 FRAMES = 3_000 if sys.platform == "win32" else 10_000
+# New objects between two runs of the garbage collector. With its default of 700, it takes a sixth of a warm start.
+YOUNG_OBJECTS = 100_000
 
 _lock = threading.RLock()
-_limits: list[int] = []  # the limit that each open block found, in any thread; the first is the process's own
+_limits: list[tuple[int, int]] = []  # those that each open block found, in any thread; the first are the process's own
 
 
 @contextlib.contextmanager
 def within_the_stack(name: str) -> Iterator[None]:
-    """The limit belongs to the process, so the last thread to leave restores it."""
+    """The limits belong to the process, so the last thread to leave restores them."""
     with _lock:
-        _limits.append(sys.getrecursionlimit())
-        sys.setrecursionlimit(max(_limits[-1], FRAMES))
+        frames, young = sys.getrecursionlimit(), gc.get_threshold()[0]
+        _limits.append((frames, young))
+        _set_limits(max(frames, FRAMES), young and max(young, YOUNG_OBJECTS))  # zero turns the collector off
     try:
         yield
     except RecursionError:
@@ -33,7 +37,12 @@ def within_the_stack(name: str) -> Iterator[None]:
         ) from None
     finally:
         with _lock:
-            sys.setrecursionlimit(_limits.pop())
+            _set_limits(*_limits.pop())
+
+
+def _set_limits(frames: int, young: int) -> None:
+    sys.setrecursionlimit(frames)
+    gc.set_threshold(young)
 
 
 if hasattr(os, "register_at_fork"):  # a child would wait for ever for a lock that another thread held

@@ -17,14 +17,14 @@ LAYERS = """
 IMPORTERS_BY_NAME = {"import_module", "load_module", "__import__"}
 
 UNCHANGED = """
-import copy, os, sys, warnings, numba, numpy as np
+import copy, gc, os, sys, warnings, numba, numpy as np
 
 def state():
     own = numba.njit(lambda a, b: (a + b, a // b, np.exp(np.float32(a))))
     result = own(np.int8(100), np.int8(100)), own.nopython_signatures
     settings = {name: value for name, value in vars(numba.config).items() if name.isupper()}
     modules = [{name: id(value) for name, value in vars(m).items() if type(value) is not type(m)} for m in (np, numba)]
-    process = dict(os.environ), sys.getrecursionlimit(), np.random.get_state()[1].tolist()
+    process = dict(os.environ), sys.getrecursionlimit(), gc.get_threshold(), np.random.get_state()[1].tolist()
     return result, copy.deepcopy(settings), modules, process, list(warnings.filters), np.geterr(), np.get_printoptions()
 
 state()  # the first compile sets Numba up

@@ -12,7 +12,6 @@ from gufunc.ir.ops import const
 from gufunc.schedule.choose import Chooser
 from gufunc.schedule.classes import classify
 from gufunc.schedule.cpu import CpuChooser
-from gufunc.schedule.cuda import CudaChooser
 from gufunc.schedule.geometry import Geometry, Machine
 from gufunc.schedule.notes import notes
 from gufunc.schedule.prepare import Rounding, prepare
@@ -76,7 +75,11 @@ def _chooser(
     fusing = Rounding.FAST if fastmath else Rounding.FUSED
     regrouping = fusing if machine.cuda else Rounding.REGROUPED  # on the CPU, fastmath is left to LLVM
     prepared = prepare(kernel, call, values, Rounding.STRICT if strict else regrouping, machine.cuda)
-    return (CudaChooser if machine.cuda else CpuChooser)(prepared, call, values, machine)
+    if not machine.cuda:
+        return CpuChooser(prepared, call, values, machine)
+    from gufunc.schedule.cuda import CudaChooser  # its passes are much of the compiler, and would slow a CPU's start
+
+    return CudaChooser(prepared, call, values, machine)
 
 
 def _applies(chooser: Chooser, schedule: Schedule) -> bool:
