@@ -45,6 +45,10 @@ def clamped(var: Var, loop: For, flow: Flow, hazard: Hazard) -> Match | None:
     code.closing = (analysis.require_modest(var),)
     if var.dtype == INDEX:
         code.setup += (hazard.when(op("gt", minus(loop.stop, loop.start), _MOST_TERMS // max(1, analysis.terms))),)
+    elif not analysis.has_sum:  # with no sum to regroup, even the sign of a zero must be the loop's
+        code.setup += (analysis.refuse_minus_zero(var),)
+        for statement, value in analysis.limits:
+            code.put_ahead(statement, analysis.refuse_minus_zero(value))
     needs = set().union(*map(flow.into, updates)) - {var}
     return Match("clamped sum", analysis.fold(), updates, needs, code, hazardous=True, speculative=True)
 
@@ -54,7 +58,8 @@ class _ClampedSum:
 
     def __init__(self, var: Var, updates: set[int], flow: Flow, hazard: Hazard) -> None:
         self.var, self.updates, self.flow, self.hazard = var, updates, flow, hazard
-        self.code, self.terms = Additions(), 0
+        self.code, self.terms, self.has_sum = Additions(), 0, False
+        self.limits: list[tuple[Stmt, Expr]] = []  # the floats that a statement may set the state to
 
     def high(self, var: Var) -> Var:
         return derived(var, f"{self.var.name}.high")
@@ -75,6 +80,9 @@ class _ClampedSum:
     def require_modest(self, value: Expr) -> Stmt:
         most = const(_LARGEST_TERM) if value.dtype == INDEX else cast(safe_range(self.var.dtype)[1], value.dtype)
         return self.hazard.when(op("not", op("bitand", op("le", value, most), op("ge", value, op("neg", most)))))
+
+    def refuse_minus_zero(self, value: Expr) -> Stmt:
+        return self.hazard.when(op("bitand", op("eq", value, const(0, value.dtype)), op("signbit", value)))
 
     def visit(self, body: Body) -> None:
         for statement in body:
@@ -110,6 +118,8 @@ class _ClampedSum:
     def _add(self, statement: Stmt, var: Var, value: Expr) -> None:
         unlimited, terms = self._unlimited(value), dict.fromkeys(self._addends(value))
         self.terms += len(terms)
+        self.has_sum |= any(is_op(part, "add", "sub") for part in walk.subexpressions(unlimited) if self._moves(part))
+        self.limits += [(statement, limit) for limit in self._limits(value) if limit.dtype.kind == "f"]
         self.code.put_ahead(
             statement,
             *map(self.require_modest, terms),
@@ -157,6 +167,13 @@ class _ClampedSum:
             return False
         self._unlimited(left if self._moves(left) else right)
         return True
+
+    def _limits(self, value: Expr) -> Iterator[Expr]:
+        if not self._moves(value):
+            yield value
+        elif isinstance(value, Op):
+            for arg in value.args[value.name == "select" :]:
+                yield from self._limits(arg)
 
     def _addends(self, value: Expr) -> Iterator[Expr]:
         """What is added to the state, and what it is compared with in a test."""

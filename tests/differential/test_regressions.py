@@ -104,6 +104,18 @@ class Regressions(unittest.TestCase):
 
         agree(kernel, "(n)->(12),()", labels(ROWS, 100), out="i8 i8", verdicts="serial")
 
+    def test_a_maximum_that_is_reset_keeps_the_sign_of_a_zero(self):
+        def kernel(a, out):
+            highest = a[0]
+            for i in range(len(a)):
+                if i % 5 == 0:
+                    highest = a[i - 1]
+                highest = max(highest, a[i])
+                out[i] = highest
+
+        zeros = np.random.default_rng(0).choice(np.float32([0.0, -0.0, -1]), (ROWS, 100))
+        agree(kernel, "(n)->(n)", zeros, out="f4", verdicts="scan")
+
     def test_a_counter_that_is_named_as_a_stride_is(self):
         def kernel(a, out):
             for step in range(len(a)):
