@@ -24,7 +24,7 @@ from tests.transform.support import prepared
 PARTS = {"__init__", "bins", "box", "context", "memory", "place", "scan_shortcuts", "split", "streams", "team"}
 PARTS |= {"order_bisect", "order_digits", "order_merge", "order_radix", "order_tiles", "writer"}
 PARTS |= {"steady", "vectors"}
-MARKED_BY_LEGALISE = {"if_convert", "unnest", "reciprocal", "flatten"}
+MARKED_BY_LEGALISE = {"comparisons", "if_convert", "unnest", "reciprocal", "flatten"}
 
 AS_A_USER = """
 import os, sys, numpy as np, gufunc
