@@ -9,7 +9,7 @@ import numpy as np
 
 from gufunc.ir import walk
 from gufunc.ir.nodes import Body, Const, Expr, Op
-from gufunc.ir.ops import COMPARISONS, const, op
+from gufunc.ir.ops import COMPARISONS, const, op, unwidened
 
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -21,14 +21,10 @@ def narrow_comparisons(body: Body) -> Body:
 def _narrowed(value: Expr) -> Expr:
     if not isinstance(value, Op) or value.name not in COMPARISONS or value.args[0].dtype != DOUBLE:
         return value
-    left, right = map(_as_single, value.args)
-    return value if left is None or right is None else op(value.name, left, right)
+    left, right = map(_narrowest, value.args)
+    return op(value.name, left, right) if left.dtype == right.dtype == SINGLE else value
 
 
-def _as_single(value: Expr) -> Expr | None:
-    match value:
-        case Op(name="cast", args=(inner,)) if inner.dtype == SINGLE:
-            return inner
-        case Const(value=0):
-            return const(0.0, SINGLE)
-    return None
+def _narrowest(value: Expr) -> Expr:
+    is_zero = isinstance(value, Const) and value.value == 0
+    return const(0.0, SINGLE) if is_zero else unwidened(value)
